@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.25)
+project(headrace VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Packet streams put in order in GPU memory")
+
+option(HEADRACE_CUDA "Build the cuda module when nvcc is found" ON)
+option(HEADRACE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(HEADRACE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(HEADRACE_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(HEADRACE_WERROR "Treat compiler warnings as errors" OFF)
+set(HEADRACE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+include(cmake/targets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+include(cmake/cuda.cmake)
+
+add_subdirectory(src)
+add_subdirectory(modules/cpu_math)
+add_subdirectory(modules/cuda)
+add_subdirectory(cli)
+if(HEADRACE_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(HEADRACE_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()
+if(HEADRACE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,39 @@
+# Settings shared by every target. The build tree is laid out like an installation (bin/, lib/,
+# lib/headrace/), so the library finds its modules beside itself wherever the tree is copied.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+             -Wnon-virtual-dtor -Woverloaded-virtual -Wno-missing-field-initializers)
+if(HEADRACE_WERROR)
+  list(APPEND warnings -Werror)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+
+if(HEADRACE_SANITIZE)
+  add_compile_options(-fsanitize=${HEADRACE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${HEADRACE_SANITIZE})
+endif()
+
+# The library with its private headers, for modules, the command line, tests and benchmarks.
+add_library(headrace_internal INTERFACE)
+target_include_directories(headrace_internal INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(headrace_internal INTERFACE HEADRACE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(headrace_internal INTERFACE headrace fmt::fmt Threads::Threads)
+
+# headrace_module(NAME SOURCE...) builds lib/headrace/NAME.so as the target headrace_NAME.
+add_custom_target(headrace_modules)
+function(headrace_module name)
+  add_library(headrace_${name} MODULE ${ARGN})
+  target_link_libraries(headrace_${name} PRIVATE headrace_internal)
+  target_link_options(headrace_${name} PRIVATE LINKER:--no-undefined)
+  set_target_properties(headrace_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/headrace)
+  add_dependencies(headrace_modules headrace_${name})
+endfunction()

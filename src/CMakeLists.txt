@@ -1,0 +1,15 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(headrace SHARED ${sources})
+add_library(headrace::headrace ALIAS headrace)
+target_compile_features(headrace PUBLIC cxx_std_20)
+target_include_directories(headrace
+  PUBLIC ${PROJECT_SOURCE_DIR}/include
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(headrace PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(headrace PRIVATE
+  fmt::fmt hwy::hwy nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
+  Threads::Threads ${CMAKE_DL_LIBS})
+
+# Calls within the library are direct and can be inlined.
+target_compile_options(headrace PRIVATE -fno-semantic-interposition)
+target_link_options(headrace PRIVATE LINKER:-Bsymbolic-functions)

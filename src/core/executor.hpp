@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "headrace/core/engine.hpp"
+#include "headrace/core/task.hpp"
+
+namespace headrace::detail {
+
+/// The device's side of a task queue. It sees tasks in the order submitted, a batch to a call, and
+/// all on the engine's thread.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  /// Starts the tasks at the front and returns how many. The rest are offered again later.
+  virtual std::size_t launch(std::span<Task* const> tasks) noexcept = 0;
+
+  /// Given the oldest launched tasks, returns how many at the front have finished, each with its
+  /// outcome set.
+  virtual std::size_t reap(std::span<Task* const> tasks) noexcept = 0;
+
+  /// Called with tasks launched: arranges for `engine.wake()` when the oldest finishes. Returns
+  /// false if the engine should poll instead of sleeping.
+  virtual bool notify(Engine& engine) noexcept = 0;
+
+  /// Forgets every launched task, and returns once the device has let go of them.
+  virtual void abandon() noexcept = 0;
+
+ protected:
+  static void set_outcome(Task& task, Status outcome) noexcept { task.outcome_ = outcome; }
+};
+
+}  // namespace headrace::detail

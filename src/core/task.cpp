@@ -1,0 +1,116 @@
+#include "headrace/core/task.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "core/executor.hpp"
+
+namespace headrace {
+namespace {
+
+constexpr std::size_t max_depth = std::size_t{1} << 20;
+
+std::size_t checked_depth(std::size_t depth) {
+  if (depth == 0 || depth > max_depth) {
+    throw SetupError(
+        fmt::format("a task queue cannot be {} deep; choose 1 to {}", depth, max_depth));
+  }
+  return depth;
+}
+
+}  // namespace
+
+Task& Task::operator=(const Task& other) {
+  if (this == &other) return *this;
+  if (queue_ != nullptr) queue_->drop(*this);
+  callback_ = other.callback_;
+  status_ = Status::again;
+  return *this;
+}
+
+Task::~Task() {
+  if (queue_ != nullptr) queue_->drop(*this);
+}
+
+TaskQueue::TaskQueue(Engine& engine, Device device, std::size_t depth,
+                     std::unique_ptr<detail::Executor> executor)
+    : Context(engine),
+      device_(std::move(device)),
+      executor_(std::move(executor)),
+      depth_(checked_depth(depth)),
+      ring_(std::bit_ceil(depth_)),
+      ring_mask_(ring_.size() - 1) {}
+
+TaskQueue::~TaskQueue() {
+  stop();
+  complete_finished();
+}
+
+std::span<Task* const> TaskQueue::contiguous(std::uint64_t begin,
+                                             std::uint64_t end) const noexcept {
+  const std::size_t first = begin & ring_mask_;
+  return {ring_.data() + first, std::min<std::size_t>(end - begin, ring_.size() - first)};
+}
+
+void TaskQueue::launch() noexcept {
+  while (launched_ != submitted_) {
+    const auto tasks = contiguous(launched_, submitted_);
+    const std::size_t count = executor_->launch(tasks);
+    launched_ += count;
+    if (count < tasks.size()) return;
+  }
+}
+
+std::size_t TaskQueue::progress() {
+  while (finished_ != launched_) {
+    const auto tasks = contiguous(finished_, launched_);
+    const std::size_t count = executor_->reap(tasks);
+    finished_ += count;
+    if (count < tasks.size()) break;
+  }
+  launch();
+  return complete_finished();
+}
+
+// The counts move before each callback, so that it may submit, stop the context or throw.
+std::size_t TaskQueue::complete_finished() {
+  const std::uint64_t before = completed_;
+  while (completed_ != finished_) {
+    Task* const task = ring_[completed_++ & ring_mask_];
+    if (task == nullptr) continue;
+    task->queue_ = nullptr;
+    task->status_ = task->outcome_;
+    if (task->callback_) task->callback_(*task);
+  }
+  return completed_ - before;
+}
+
+Clock::time_point TaskQueue::prepare_to_sleep() noexcept {
+  if (in_flight() == 0) return never;
+  const bool waiting_on_device = completed_ == finished_ && finished_ != launched_;
+  return waiting_on_device && executor_->notify(engine()) ? never : at_once;
+}
+
+void TaskQueue::halt() noexcept {
+  executor_->abandon();
+  for (; finished_ != submitted_; ++finished_) {
+    ring_[finished_ & ring_mask_]->outcome_ = Status::cancelled;
+  }
+  launched_ = submitted_;
+}
+
+void TaskQueue::drop(Task& task) noexcept {
+  stop();
+  for (std::uint64_t number = completed_; number != submitted_; ++number) {
+    if (Task*& entry = ring_[number & ring_mask_]; entry == &task) {
+      entry = nullptr;
+      break;
+    }
+  }
+  task.queue_ = nullptr;
+}
+
+}  // namespace headrace

@@ -1,0 +1,105 @@
+#include "core/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <limits>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "core/arithmetic.hpp"
+#include "headrace/core/error.hpp"
+
+namespace headrace::detail {
+namespace {
+
+constexpr std::size_t longest_quote = 300;
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t column = 1; column <= to.size(); ++column) {
+      const std::size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
+      diagonal = row[column];
+      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::uint64_t parse_size(std::string_view text, std::string_view what) {
+  static constexpr auto units = std::to_array<std::pair<std::string_view, std::uint64_t>>({
+      {"", 1},
+      {"b", 1},
+      {"k", kib},
+      {"kib", kib},
+      {"kb", 1'000},
+      {"m", mib},
+      {"mib", mib},
+      {"mb", 1'000'000},
+      {"g", gib},
+      {"gib", gib},
+      {"gb", 1'000'000'000},
+  });
+  std::uint64_t number = 0;
+  const char* const end = text.data() + text.size();
+  auto [rest, error] = std::from_chars(text.data(), end, number);
+  if (rest != end && *rest == ' ') ++rest;
+  const std::string suffix = to_lower({rest, end});
+  for (const auto& [name, unit] : units) {
+    if (error == std::errc{} && suffix == name &&
+        number <= std::numeric_limits<std::uint64_t>::max() / unit) {
+      return number * unit;
+    }
+  }
+  throw SetupError(
+      fmt::format("{} is {}, which is no size; write a whole number of bytes, such as "
+                  "8388608, 8M or 8MiB",
+                  what, quote(text)));
+}
+
+std::string format_size(std::uint64_t bytes) {
+  for (const auto& [unit, name] : {std::pair{gib, "GiB"}, {mib, "MiB"}, {kib, "KiB"}}) {
+    if (bytes >= unit) {
+      return fmt::format("{:.4g} {}", static_cast<double>(bytes) / static_cast<double>(unit), name);
+    }
+  }
+  return fmt::format("{} B", bytes);
+}
+
+std::string suggest(std::string_view word, std::span<const std::string_view> known) {
+  const std::string lower = to_lower(word.substr(0, longest_quote));
+  const auto distance = [&](std::string_view name) { return edit_distance(lower, name); };
+  const auto nearest = std::ranges::min_element(known, {}, distance);
+  if (nearest == known.end()) return "there are none to choose from";
+  if (distance(*nearest) <= std::min<std::size_t>(2, nearest->size() / 2)) {
+    return fmt::format("did you mean '{}'?", *nearest);
+  }
+  return fmt::format("choose from {}", fmt::join(known, ", "));
+}
+
+std::string quote(std::string_view text) {
+  std::string quoted = "'";
+  for (const char letter : text.substr(0, longest_quote)) {
+    const auto code = static_cast<unsigned char>(letter);
+    quoted += code < 0x20 || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return quoted + (text.size() > longest_quote ? "...'" : "'");
+}
+
+std::string to_lower(std::string_view text) {
+  std::string lower{text};
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
+}  // namespace headrace::detail

@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support PRIVATE HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Tests spend their time in the library, so they are built for a quick compile.
+target_compile_options(test_support PUBLIC -O1)
+target_link_libraries(test_support PUBLIC
+  headrace_internal nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+
+# One program for each layer: bin/test_LAYER.
+foreach(layer core net compute stream jobs)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(sources)
+    add_executable(test_${layer} ${sources})
+    target_link_libraries(test_${layer} PRIVATE test_support)
+    add_dependencies(test_${layer} headrace_modules)
+    gtest_discover_tests(test_${layer} TEST_PREFIX ${layer}. DISCOVERY_MODE PRE_TEST
+                         DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  endif()
+endforeach()
+
+add_subdirectory(cli)
