@@ -1,0 +1,143 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "headrace/compute/plan.hpp"
+#include "headrace/core/device.hpp"
+#include "headrace/core/engine.hpp"
+#include "headrace/net/rx_queue.hpp"
+#include "headrace/stream/layout.hpp"
+#include "headrace/stream/ledger.hpp"
+#include "headrace/stream/window.hpp"
+
+namespace headrace {
+
+/// docs/receiving.md gives the rules behind these, and their limits.
+struct ReceiverOptions {
+  std::string device = "cpu";
+  Workload workload = Workload::none;
+  std::size_t fft_length = 1024;
+  std::vector<float> weights = {};  ///< B of `gemm`, row-major. Empty for the default.
+
+  /// The window's size: one of the two, or neither for 8 MiB of payload.
+  std::optional<std::size_t> window_packets = {};
+  std::optional<std::size_t> workload_batch_bytes = {};
+  std::size_t reorder_depth = 1024;
+  std::uint64_t max_gap = 65536;
+  /// Silence on a live source that flushes the open windows.
+  std::chrono::nanoseconds idle_timeout = std::chrono::milliseconds{100};
+
+  std::optional<std::uint16_t> port = {};  ///< Captures: the UDP destination port.
+
+  /// The run ends after this many packets received, this long from its first poll, or this much
+  /// silence after its first packet.
+  std::optional<std::uint64_t> count = {};
+  std::optional<std::chrono::nanoseconds> duration = {};
+  std::optional<std::chrono::nanoseconds> stop_on_idle = {};
+
+  /// Windows also carry their payloads as on the wire.
+  bool keep_payloads = false;
+  /// How many windows the caller can hold without holding up the receiver.
+  std::size_t held_windows = 2;
+  /// How long to wait when the caller holds every window, before that is an error.
+  std::chrono::nanoseconds held_timeout = std::chrono::seconds{10};
+};
+
+/// One stream's account so far.
+struct StreamStats {
+  Ledger ledger;
+  std::uint64_t source_drops = 0;       ///< See `net::RxQueue::drops()`.
+  std::uint64_t windows = 0;            ///< Delivered. One that is delivered in parts counts once.
+  std::uint64_t rows_out_of_range = 0;  ///< See `compute::Transform`.
+  /// From the first packet until the work on the latest one was done, less a final silence.
+  double seconds = 0;
+  double gbps = 0;  ///< Placed payload over `seconds`.
+};
+
+/// Puts a source's packets in order, in windows on a device, and runs a workload on them. It does
+/// its work inside `next()`, or the poll of the caller's engine, and allocates nothing there. One
+/// thread at a time, but for `stop()`.
+class Receiver {
+ public:
+  class Iterator;
+
+  /// `source` is as for `net::open_rx_queue()`. Throws SetupError.
+  Receiver(std::string_view source, const Layout& layout, const ReceiverOptions& options = {});
+  /// On the caller's engine, which must outlive the receiver.
+  Receiver(Engine& engine, std::string_view source, const Layout& layout,
+           const ReceiverOptions& options = {});
+  Receiver(Receiver&& other) noexcept;
+  Receiver& operator=(Receiver&& other) noexcept;
+  ~Receiver();
+
+  /// The next window, or nothing if the run has `finished()` or `deadline` passes. If the source or
+  /// the device fails, throws Error once the windows before the failure have been delivered.
+  std::optional<Window> next(Clock::time_point deadline = Clock::time_point::max());
+
+  /// The same, but only takes what polling the engine has made ready.
+  std::optional<Window> try_next();
+
+  /// Whether the run has ended and every window has been taken.
+  bool finished() const noexcept;
+
+  /// Ends the run as the source's end would. Safe on any thread and in a signal handler.
+  void stop() noexcept;
+
+  /// Gives up on the packets below `index`: their slots close, the empty ones as lost. It does
+  /// nothing before the stream's first packet, and reaches at most `max_gap` past its highest.
+  void close_until(std::uint64_t index, std::size_t source = 0);
+
+  const Device& device() const noexcept;
+  const WindowShape& shape() const noexcept;
+  bool live() const noexcept;
+
+  /// Streams are numbered from 0. A layout without `[source]` has one.
+  std::size_t sources() const noexcept;
+  StreamStats stats(std::size_t source = 0) const;
+
+  /// The queue's report with the receiver's warnings first. Its `hint` says why packets were not
+  /// placed. Allocates.
+  net::RxReport report() const;
+
+  Iterator begin();
+  static std::default_sentinel_t end() noexcept { return {}; }
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Holds one window, and lets go of it before it waits for the next.
+class Receiver::Iterator {
+ public:
+  using value_type = Window;
+  using difference_type = std::ptrdiff_t;
+
+  explicit Iterator(Receiver& receiver) : receiver_(&receiver), window_(receiver.next()) {}
+
+  const Window& operator*() const noexcept { return *window_; }
+  const Window* operator->() const noexcept { return &*window_; }
+  Iterator& operator++() {
+    window_.reset();
+    window_ = receiver_->next();
+    return *this;
+  }
+  void operator++(int) { ++*this; }
+  bool operator==(std::default_sentinel_t /*end*/) const noexcept { return !window_; }
+
+ private:
+  Receiver* receiver_;
+  std::optional<Window> window_;
+};
+
+inline Receiver::Iterator Receiver::begin() { return Iterator{*this}; }
+
+}  // namespace headrace

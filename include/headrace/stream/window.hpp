@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "headrace/compute/plan.hpp"
+#include "headrace/compute/samples.hpp"
+#include "headrace/core/device.hpp"
+#include "headrace/core/pool.hpp"
+#include "headrace/core/region.hpp"
+
+namespace headrace {
+
+namespace detail {
+class WindowStore;
+}
+
+/// The same for every window of a receiver.
+struct WindowShape {
+  std::size_t slots = 0;
+  std::size_t samples_per_packet = 0;  ///< For `raw`, bytes.
+  std::size_t payload_bytes = 0;
+  SampleType sample_type = SampleType::raw;
+  compute::ResultShape result = {};  ///< No rows without a workload.
+};
+
+/// Which part of which stream a window holds.
+struct WindowPosition {
+  std::size_t source = 0;         ///< Which of the receiver's streams.
+  std::uint64_t first_index = 0;  ///< The index of slot 0.
+  std::uint64_t restarts = 0;     ///< Of that stream, before this window.
+  /// The slots that this delivery accounts for. An empty slot among them is lost. The others lie
+  /// before the stream's first packet, after its last, or in another delivery.
+  std::size_t begin_slot = 0;
+  std::size_t end_slot = 0;
+  /// The window was flushed on idle, and this delivery holds its later slots only.
+  bool continued = false;
+};
+
+/// Consecutive packets' samples, in order, in the memory of the receiver's device. All work on them
+/// is done by the time it is delivered. Copies share the memory, may be used on any thread, and may
+/// outlive the receiver. The memory is reused when the last copy is gone and the work queued on
+/// `stream()` until then has run.
+class Window {
+ public:
+  /// (slots, samples per packet) of float32 or complex64, or the wire's bytes for `raw`. Empty
+  /// slots are zero. Aligned to 16 bytes.
+  void* data() const { return samples_buffer().data(); }
+  /// One for each slot: whether a packet filled it.
+  const bool* mask() const { return reinterpret_cast<const bool*>(mask_buffer().data()); }
+  NativeStream stream() const noexcept;
+
+  const WindowShape& shape() const noexcept;
+  const WindowPosition& position() const noexcept { return position_; }
+  std::uint64_t first_index() const noexcept { return position_.first_index; }
+  std::uint64_t restarts() const noexcept { return position_.restarts; }
+
+  /// The same memory as buffers, for tasks and for `Buffer::read()`.
+  Buffer samples_buffer() const;
+  Buffer mask_buffer() const;
+  /// The payloads as on the wire. Empty without `ReceiverOptions::keep_payloads`.
+  Buffer payloads_buffer() const;
+  /// The workload's result. Empty without one.
+  Buffer result_buffer() const;
+
+ private:
+  friend class detail::WindowStore;
+  Window(std::shared_ptr<const detail::WindowStore> store, Lease lease,
+         const WindowPosition& position) noexcept;
+
+  std::shared_ptr<const detail::WindowStore> store_;
+  Lease lease_;
+  WindowPosition position_;
+};
+
+}  // namespace headrace

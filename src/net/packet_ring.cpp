@@ -1,0 +1,61 @@
+#include "net/packet_ring.hpp"
+
+#include <fmt/format.h>
+
+#include "core/arithmetic.hpp"
+#include "core/text.hpp"
+
+namespace headrace::net {
+namespace {
+
+constexpr std::size_t cache_line_bytes = 64;
+constexpr std::size_t max_pool_bytes = 2 * detail::gib;
+
+}  // namespace
+
+std::size_t checked_pool_bytes(std::size_t pool_bytes, std::size_t least_bytes) {
+  const std::size_t bytes = std::max(pool_bytes, least_bytes);
+  if (bytes > max_pool_bytes) {
+    throw SetupError(fmt::format("a packet pool cannot have {}; the limit is {}",
+                                 detail::format_size(bytes), detail::format_size(max_pool_bytes)));
+  }
+  return bytes;
+}
+
+PacketRing::PacketRing(const Device& device, std::size_t pool_bytes, std::size_t largest_bytes)
+    : region_(Region::allocate(
+          detail::round_up(checked_pool_bytes(pool_bytes, 4 * (largest_bytes + block_bytes)),
+                           block_bytes),
+          device, MemoryKind::host)),
+      memory_(region_.buffer().data(), region_.buffer().size_bytes()),
+      packets_in_block_(memory_.size() / block_bytes) {}
+
+std::span<std::byte> PacketRing::room(std::size_t least_bytes) noexcept {
+  least_bytes = std::max<std::size_t>(least_bytes, 1);
+  if (packets_out_ == 0) {
+    // Starting over keeps a consumer that keeps up within the cache.
+    write_offset_ = oldest_block_ = 0;
+    wrapped_ = false;
+  }
+  while (packets_out_ != 0 && packets_in_block_[oldest_block_] == 0) {
+    if (++oldest_block_ == packets_in_block_.size()) {
+      oldest_block_ = 0;
+      wrapped_ = false;
+    }
+  }
+  const std::size_t oldest_offset = oldest_block_ * block_bytes;
+  write_offset_ = detail::round_up(write_offset_, cache_line_bytes);
+  if (!wrapped_ && memory_.size() - write_offset_ < least_bytes && oldest_offset >= least_bytes) {
+    write_offset_ = 0;
+    wrapped_ = true;
+  }
+  const std::size_t free_bytes = (wrapped_ ? oldest_offset : memory_.size()) - write_offset_;
+  return memory_.subspan(write_offset_, free_bytes >= least_bytes ? free_bytes : 0);
+}
+
+void PacketRing::release(std::span<const PacketToken> tokens) noexcept {
+  for (const PacketToken block : tokens) --packets_in_block_[block];
+  packets_out_ -= tokens.size();
+}
+
+}  // namespace headrace::net
