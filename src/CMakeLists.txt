@@ -13,3 +13,14 @@ target_link_libraries(headrace PRIVATE
 # Calls within the library are direct and can be inlined.
 target_compile_options(headrace PRIVATE -fno-semantic-interposition)
 target_link_options(headrace PRIVATE LINKER:-Bsymbolic-functions)
+
+# Each layouts/NAME.toml is the preset NAME, built in so that the library needs no data files.
+file(GLOB preset_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/layouts/*.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${preset_files})
+set(presets "")
+foreach(preset_file ${preset_files})
+  cmake_path(GET preset_file STEM name)
+  file(READ ${preset_file} text)
+  string(APPEND presets "Preset{\"${name}\", R\"toml(${text})toml\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT stream/presets.inc CONTENT "@presets@" @ONLY)

@@ -1,0 +1,83 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "core/arithmetic.hpp"
+#include "core/system.hpp"
+#include "core/text.hpp"
+#include "headrace/core/error.hpp"
+#include "headrace/stream/layout.hpp"
+
+namespace headrace {
+namespace {
+
+using detail::quote;
+
+constexpr std::size_t max_file_bytes = 64 * detail::kib;
+
+struct Preset {
+  std::string_view name;
+  std::string_view toml;
+};
+
+constexpr std::array presets{
+#include "stream/presets.inc"
+};
+
+[[noreturn]] void refuse_file(std::string_view path, std::string_view why) {
+  throw SetupError(fmt::format("cannot read the layout {}: {}; give a TOML file or a preset's name",
+                               quote(path), why));
+}
+
+[[noreturn]] void refuse_unknown(std::string_view text, std::string_view name) {
+  std::array<std::string_view, presets.size()> names;
+  std::ranges::transform(presets, names.begin(), &Preset::name);
+  throw SetupError(
+      fmt::format("cannot find the layout {}: there is no such file and no such preset; check the "
+                  "path, or for a preset {}",
+                  quote(text), detail::suggest(name, names)));
+}
+
+std::string read_text(const detail::Descriptor& file, std::string_view path) {
+  std::string text(max_file_bytes + 1, '\0');
+  std::size_t size = 0;
+  while (size < text.size()) {
+    const ssize_t count = ::read(file.get(), &text[size], text.size() - size);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) refuse_file(path, detail::to_lower(detail::error_text()));
+    size += std::max<ssize_t>(count, 0);
+  }
+  text.resize(size);
+  if (text.find('\0') != std::string::npos) refuse_file(path, "it is not UTF-8 text");
+  if (size > max_file_bytes) {
+    refuse_file(path, fmt::format("it is over {}", detail::format_size(max_file_bytes)));
+  }
+  return text;
+}
+
+}  // namespace
+
+Layout load_layout(std::string_view preset_or_path) {
+  const std::string_view name = preset_or_path.substr(0, preset_or_path.find('?'));
+  const auto* const preset = std::ranges::find(presets, detail::to_lower(name), &Preset::name);
+  if (preset != presets.end()) {
+    const auto query = preset_or_path.substr(std::min(name.size() + 1, preset_or_path.size()));
+    if (!query.empty()) {
+      throw SetupError(
+          fmt::format("the preset '{}' has no parameter {}; it takes none, so write "
+                      "a layout file to change it",
+                      preset->name, quote(query.substr(0, query.find_first_of("=&")))));
+    }
+    return parse_layout(preset->toml, preset->name);
+  }
+  const std::string path{preset_or_path};
+  const detail::Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!file && errno == ENOENT) refuse_unknown(path, name);
+  if (!file) refuse_file(path, detail::to_lower(detail::error_text()));
+  return parse_layout(read_text(file, path), path);
+}
+
+}  // namespace headrace
