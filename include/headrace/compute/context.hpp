@@ -12,6 +12,8 @@
 
 namespace headrace::compute {
 
+class Backend;
+
 class Task : public headrace::Task {
  public:
   enum class Kind : std::uint8_t { place, transform };
@@ -85,7 +87,7 @@ class Context : public TaskContext<Task> {
   NativeStream stream() const noexcept;
 
  private:
-  friend class Plan;
+  friend Backend& backend_of(const Context& context) noexcept;
 };
 
 }  // namespace headrace::compute
