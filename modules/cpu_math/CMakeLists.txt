@@ -1,0 +1,11 @@
+find_package(PkgConfig QUIET)
+if(PkgConfig_FOUND)
+  pkg_check_modules(CPU_MATH QUIET IMPORTED_TARGET fftw3f openblas)
+endif()
+if(NOT CPU_MATH_FOUND)
+  message(STATUS "pkg-config finds no fftw3f or no openblas: the cpu_math module will not be built")
+  return()
+endif()
+
+headrace_module(cpu_math fft.cpp gemm.cpp module.cpp)
+target_link_libraries(headrace_cpu_math PRIVATE PkgConfig::CPU_MATH)
