@@ -66,12 +66,11 @@ std::uint64_t parse_size(std::string_view text, std::string_view what) {
 }
 
 std::string format_size(std::uint64_t bytes) {
-  for (const auto& [unit, name] : {std::pair{gib, "GiB"}, {mib, "MiB"}, {kib, "KiB"}}) {
-    if (bytes >= unit) {
-      return fmt::format("{:.4g} {}", static_cast<double>(bytes) / static_cast<double>(unit), name);
-    }
-  }
-  return fmt::format("{} B", bytes);
+  static constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto count = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; count >= kib; count /= kib) ++unit;
+  return fmt::format("{:.4g} {}", count, units[unit]);
 }
 
 std::string suggest(std::string_view word, std::span<const std::string_view> known) {
@@ -86,8 +85,11 @@ std::string suggest(std::string_view word, std::span<const std::string_view> kno
 }
 
 std::string quote(std::string_view text) {
+  std::size_t kept = std::min(text.size(), longest_quote);
+  // A cut inside a UTF-8 character, which has up to 4 bytes, would leave invalid text.
+  while (kept < text.size() && kept > longest_quote - 3 && (text[kept] & 0xC0) == 0x80) --kept;
   std::string quoted = "'";
-  for (const char letter : text.substr(0, longest_quote)) {
+  for (const char letter : text.substr(0, kept)) {
     const auto code = static_cast<unsigned char>(letter);
     quoted += code < 0x20 || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
   }
