@@ -1,0 +1,107 @@
+#include "headrace/core/region.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "support/support.hpp"
+
+namespace headrace {
+namespace {
+
+using test::Bytes;
+using test::throws_with;
+using Regions = test::OnDevice;
+
+constexpr std::size_t huge = std::numeric_limits<std::size_t>::max();
+
+Bytes contents(const Buffer& buffer) {
+  Bytes bytes(buffer.size_bytes(), std::byte{0xFF});
+  buffer.read(bytes);
+  return bytes;
+}
+
+TEST_P(Regions, AreAllocatedZeroedAndAlignedAndKeepWhatIsWritten) {
+  for (const MemoryKind kind : {MemoryKind::host, MemoryKind::device}) {
+    for (const std::size_t size_bytes : {101, (2 << 20) + 1}) {
+      const Region region = Region::allocate(size_bytes, device(), kind);
+      const Buffer all = region.buffer();
+      EXPECT_EQ(reinterpret_cast<std::uintptr_t>(all.data()) % 256, 0U);
+      EXPECT_EQ(all.on_host(), kind == MemoryKind::host || device().name() == "cpu");
+      const Bytes written = test::random_bytes(50, 1);
+      region.buffer(size_bytes - 50, 50).write(written);
+      Bytes expected(size_bytes);
+      std::ranges::copy(written, expected.end() - 50);
+      EXPECT_TRUE(contents(all) == expected);
+    }
+  }
+}
+
+TEST_P(Regions, UseTheCallersMemoryInPlaceAndMayRegisterItAgain) {
+  Bytes own(10'000);
+  for (std::uint64_t round = 0; round < 2; ++round) {
+    const Region region{own, device()};
+    EXPECT_EQ(region.buffer().data(), own.data());
+    EXPECT_TRUE(region.buffer().on_host());
+    const Bytes written = test::random_bytes(own.size(), round);
+    region.buffer().write(written);
+    EXPECT_TRUE(own == written);
+  }
+}
+
+TEST_P(Regions, MayBeTheCallersMemoryOnTheDevice) {
+  const Region owner = Region::allocate(64, device(), MemoryKind::device);
+  const Region part{{owner.buffer().data() + 16, 8}, device()};
+  EXPECT_EQ(part.buffer().on_host(), owner.buffer().on_host());
+  const Bytes written = test::random_bytes(8, 1);
+  part.buffer().write(written);
+  EXPECT_EQ(contents(owner.buffer(16, 8)), written);
+}
+
+TEST_P(Regions, LastAsLongAsACopy) {
+  std::optional original = Region::allocate(8, device(), MemoryKind::device);
+  const Buffer buffer = original->buffer();
+  const Region copy = *original;
+  original.reset();
+  EXPECT_EQ(contents(buffer), Bytes(8));
+}
+
+TEST_P(Regions, RefuseToReachOutside) {
+  const Region region = Region::allocate(100, device(), MemoryKind::device);
+  const Buffer part = region.buffer(10, 20);
+  EXPECT_EQ(part.slice(5, 15).data(), region.buffer().data() + 15);
+  EXPECT_TRUE(part.slice(20, 0).empty());
+  EXPECT_THAT([&] { part.slice(5, 16); }, throws_with("16 bytes at offset 5", "20 bytes"));
+  EXPECT_THROW(part.slice(21, 0), SetupError);
+  EXPECT_THROW(region.buffer(2, huge), SetupError);
+  Bytes longer(21);
+  EXPECT_THROW(part.read(longer), Error);
+  EXPECT_THROW(part.write(longer), Error);
+}
+
+TEST_P(Regions, SayWhatTasksMayDo) {
+  Bytes own = test::random_bytes(8, 1);
+  const Region region{own, device(), Access::read_only};
+  const Buffer buffer = region.buffer();
+  EXPECT_EQ(contents(buffer), own);
+  EXPECT_EQ(buffer.check(device(), Access::read_only), Status::ok);
+  EXPECT_EQ(buffer.check(device(), Access::read_write), Status::access_denied);
+  EXPECT_THAT([&] { buffer.write(Bytes(1)); }, throws_with("read-only"));
+  EXPECT_EQ(Buffer{}.check(device(), Access::read_write), Status::ok);
+  EXPECT_EQ(buffer.check(open_device("cpu"), Access::read_only),
+            device().name() == "cpu" ? Status::ok : Status::not_registered);
+}
+
+TEST_P(Regions, RefuseNothingAndTooMuch) {
+  EXPECT_THAT([] { Region({}, device()); }, throws_with("0 bytes"));
+  for (const MemoryKind kind : {MemoryKind::host, MemoryKind::device}) {
+    EXPECT_THAT([&] { Region::allocate(0, device(), kind); }, throws_with("0 bytes"));
+    EXPECT_THROW(Region::allocate(std::size_t{1} << 50, device(), kind), SetupError);
+    EXPECT_THROW(Region::allocate(huge, device(), kind), SetupError);
+    EXPECT_NO_THROW(Region::allocate(1, device(), kind));
+  }
+}
+
+HEADRACE_ON_EVERY_DEVICE(Regions);
+
+}  // namespace
+}  // namespace headrace
