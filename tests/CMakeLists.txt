@@ -21,5 +21,7 @@ foreach(layer core net compute stream jobs)
                          DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
   endif()
 endforeach()
+# Placement is tested with each of Highway's instruction sets.
+target_link_libraries(test_compute PRIVATE hwy::hwy)
 
 add_subdirectory(cli)
