@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "headrace/net/rx_queue.hpp"
+#include "net/file/datagram_reader.hpp"
+#include "net/file/port_tally.hpp"
+
+namespace headrace::net::file {
+
+/// The datagrams of a capture that go to one port: what a `FileQueue` delivers of it.
+class CaptureSource {
+ public:
+  /// Looks ahead to choose the port, and goes back. Throws SetupError.
+  CaptureSource(Input input, const RxOptions& options);
+
+  Input& input() noexcept { return reader_.input(); }
+  static std::size_t largest_bytes() noexcept { return 65535; }
+
+  /// As `DatagramReader::next()`.
+  Status next(Packet& packet) noexcept;
+
+  /// `end` is what `next()` ended with, if it has. A warning has the same words each time.
+  RxReport report(std::optional<Status> end) const;
+
+ private:
+  void look_ahead(std::size_t bytes, const std::function<bool(const Packet&)>& go_on);
+  void choose_port();
+  void refuse_link_type(std::uint16_t link_type) const;
+  bool wanted(const Packet& datagram) noexcept;
+  std::vector<std::string> warnings(std::optional<Status> end) const;
+  std::string hint() const;
+
+  DatagramReader reader_;
+  std::function<bool(Segment)> fits_;
+  std::optional<std::uint16_t> port_;
+  bool port_given_;
+  std::optional<std::uint16_t> rival_port_;  // Fits too, and showed up after the choice.
+  PortTally tally_;
+  std::uint64_t other_port_datagrams_ = 0;
+  std::uint64_t snapped_datagrams_ = 0;
+  std::size_t snap_bytes_ = 0;  // Of the first datagram taken that was cut.
+};
+
+}  // namespace headrace::net::file

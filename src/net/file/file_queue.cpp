@@ -1,0 +1,155 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "core/arithmetic.hpp"
+#include "net/file/capture_source.hpp"
+#include "net/file/frame_source.hpp"
+#include "net/packet_ring.hpp"
+#include "net/transports.hpp"
+
+namespace headrace::net {
+namespace {
+
+// A call returns after reading this much, even through a long stretch with nothing to deliver.
+constexpr std::size_t max_read_bytes_per_call = 8 * detail::mib;
+// The width of a GPU's widest load.
+constexpr std::size_t packet_alignment = 16;
+
+/// Copies the packets of a `CaptureSource` or a `FrameSource` into the pool.
+template <typename Source>
+class FileQueue final : public RxQueue {
+ public:
+  FileQueue(Engine& engine, const Device& device, std::string path, std::size_t pool_bytes,
+            Source source)
+      : RxQueue(engine),
+        path_(std::move(path)),
+        source_(std::move(source)),
+        ring_(device, pool_bytes, source_.largest_bytes() + packet_alignment) {}
+
+  Received receive(std::span<Packet> packets) noexcept override {
+    if (state() != ContextState::running) return {Status::not_running};
+    source_.input().allow(max_read_bytes_per_call);
+    std::span<std::byte> room;
+    Status status = Status::again;
+    std::size_t count = 0;
+    for (; count < packets.size(); ++count) {
+      if (status = peek(); status != Status::ok) break;
+      const std::size_t bytes = next_.head.size();
+      const std::size_t stride =
+          detail::round_up(std::max<std::size_t>(bytes, 1), packet_alignment);
+      if (room.size() < stride) room = ring_.room(stride);
+      if (room.empty()) {
+        status = Status::no_buffers;
+        break;
+      }
+      std::ranges::copy(next_.head, room.begin());
+      Packet& packet = packets[count] = next_;
+      packet.head = room.first(bytes);
+      packet.token = ring_.claim(packet.head);
+      room = room.subspan(stride);
+      has_next_ = false;
+    }
+    waiting_ = count == 0 && status == Status::again;
+    return {count == 0 ? status : Status::ok, count};
+  }
+
+  void release(std::span<const PacketToken> tokens) noexcept override { ring_.release(tokens); }
+  const Region& pool() const noexcept override { return ring_.region(); }
+  bool live() const noexcept override { return false; }
+
+  RxReport report() const override {
+    RxReport report = source_.report(end_);
+    report.source = path_;
+    for (std::string& warning : report.warnings) {
+      if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(std::move(warning));
+    }
+    report.warnings = warnings_;
+    return report;
+  }
+
+ private:
+  /// Makes `next_` the next packet. It stays in the source's buffer until the pool has room.
+  Status peek() noexcept {
+    if (has_next_) return Status::ok;
+    if (end_) return *end_;
+    const Status status = source_.next(next_);
+    has_next_ = status == Status::ok;
+    if (!has_next_ && status != Status::again) end_ = status;
+    return status;
+  }
+
+  std::size_t progress() override { return 0; }
+
+  Clock::time_point prepare_to_sleep() noexcept override {
+    if (!waiting_) return never;
+    const file::Input& input = source_.input();
+    return input.starved() ? wake_when_readable(input.descriptor()) : at_once;
+  }
+
+  std::string path_;
+  Source source_;
+  PacketRing ring_;
+  Packet next_;
+  bool has_next_ = false;
+  bool waiting_ = false;
+  std::optional<Status> end_;
+  mutable std::vector<std::string> warnings_;  // In the order that they were first reported.
+};
+
+struct Compression {
+  std::string_view magic;
+  std::string_view name;
+  std::string_view unpacker;
+};
+
+Compression find_compression(Segment start) {
+  static constexpr auto known = std::to_array<Compression>({
+      {"\x1F\x8B\x08", "gzip", "zcat"},
+      {"\x28\xB5\x2F\xFD", "zstd", "zstdcat"},
+      {"\x04\x22\x4D\x18", "lz4", "lz4cat"},
+      {"\xFD\x37\x7A\x58", "xz", "xzcat"},
+  });
+  const std::string_view text{reinterpret_cast<const char*>(start.data()), start.size()};
+  for (const Compression& compression : known) {
+    if (text.starts_with(compression.magic)) return compression;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::unique_ptr<RxQueue> open_file_rx(Engine& engine, const Device& device, Uri& uri,
+                                      const RxOptions& options) {
+  const auto queue_of = [&]<typename Source>(Source source) -> std::unique_ptr<RxQueue> {
+    return std::make_unique<FileQueue<Source>>(engine, device, uri.text(), options.pool_bytes,
+                                               std::move(source));
+  };
+  constexpr std::size_t magic_bytes = 4;
+  file::Input input{uri.text()};
+  if (input.await(magic_bytes) != Status::ok && input.buffered().empty()) {
+    input.refuse("it is empty; check the program that wrote it");
+  }
+  if (file::CaptureReader::recognises(input.buffered())) {
+    return queue_of(file::CaptureSource{std::move(input), options});
+  }
+  const Compression compression = find_compression(input.buffered());
+  if (!options.frame_bytes && !compression.name.empty()) {
+    input.refuse(
+        fmt::format("it is compressed with {}; unpack it on the way in, as in `{} FILE | "
+                    "headrace receive - ...`",
+                    compression.name, compression.unpacker));
+  }
+  if (!options.frame_bytes) {
+    input.refuse(
+        "it is no pcap or pcapng capture; to read it as a file of frames, give their size under "
+        "[frame] in the layout");
+  }
+  if (options.port) input.refuse("it is no capture, so it has no ports; leave out --port");
+  return queue_of(file::FrameSource{std::move(input), *options.frame_bytes, compression.name});
+}
+
+}  // namespace headrace::net

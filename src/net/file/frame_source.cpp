@@ -1,0 +1,45 @@
+#include "net/file/frame_source.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "core/arithmetic.hpp"
+
+namespace headrace::net::file {
+namespace {
+
+constexpr std::size_t max_frame_bytes = 32 * detail::mib;
+
+}  // namespace
+
+FrameSource::FrameSource(Input input, std::size_t frame_bytes, std::string_view compression)
+    : input_(std::move(input)), frame_bytes_(frame_bytes), compression_(compression) {
+  if (frame_bytes == 0 || frame_bytes > max_frame_bytes) {
+    input_.refuse(fmt::format("frames cannot have {} bytes; give a size from 1 to {}", frame_bytes,
+                              max_frame_bytes));
+  }
+  input_.reserve(frame_bytes);
+}
+
+RxReport FrameSource::report(std::optional<Status> end) const {
+  RxReport report{.figures = {{"frames", frames_}}, .failure = input_.failure()};
+  if (!compression_.empty()) {
+    report.warnings.push_back(fmt::format(
+        "{} starts like a {} file, and is read as frames; if it is one, unpack it first",
+        input_.name(), compression_));
+  }
+  const std::size_t left_bytes = input_.buffered().size();
+  if (end == Status::end_of_stream && left_bytes != 0) {
+    report.warnings.push_back(
+        fmt::format("{} is cut short, {} bytes into a frame of {}, which is left out; if the file "
+                    "is whole, check [frame] in the layout",
+                    input_.name(), left_bytes, frame_bytes_));
+  }
+  report.hint =
+      fmt::format("{} is no pcap or pcapng capture, so it was cut into frames of {} bytes",
+                  input_.name(), frame_bytes_);
+  return report;
+}
+
+}  // namespace headrace::net::file

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/system.hpp"
+#include "headrace/core/engine.hpp"
+#include "headrace/core/error.hpp"
+#include "headrace/net/packet.hpp"
+
+namespace headrace::net::file {
+
+/// The bytes of a file or a pipe, through one buffer. The noexcept members never block.
+class Input {
+ public:
+  /// Opens a path, or `-` for standard input. Throws SetupError.
+  explicit Input(const std::string& path);
+
+  /// For messages: the path in quotes, or "standard input".
+  const std::string& name() const noexcept { return name_; }
+  int descriptor() const noexcept { return file_.get(); }
+
+  /// Makes room for `need(record_bytes)`, and for a `rewind()` after reading `replay_bytes`.
+  void reserve(std::size_t record_bytes, std::size_t replay_bytes = 0);
+
+  /// Lets `need()` read so many more bytes, which bounds the time that a caller spends parsing.
+  void allow(std::size_t bytes) noexcept { allowance_ = bytes; }
+
+  /// `ok` once `buffered()` has `count` bytes. Otherwise `again`, `end_of_stream` or `io_failed`.
+  /// May move what is buffered.
+  Status need(std::size_t count) noexcept {
+    return end_ - begin_ >= count ? Status::ok : fill(count);
+  }
+
+  /// `need()`, waiting for a pipe however long it takes. Throws SetupError on a signal or an error.
+  Status await(std::size_t count);
+
+  Segment buffered() const noexcept { return {buffer_.data() + begin_, end_ - begin_}; }
+
+  /// Moves on, even past what is buffered. The bytes stay in place until the next `need()`.
+  void skip(std::size_t count) noexcept {
+    const std::size_t at_hand = std::min(count, end_ - begin_);
+    begin_ += at_hand;
+    unskipped_ += count - at_hand;
+  }
+
+  std::uint64_t read_bytes() const noexcept { return read_bytes_; }
+
+  /// After `again`: whether the descriptor had nothing, as opposed to the allowance being spent.
+  bool starved() const noexcept { return allowance_ != 0; }
+
+  /// Sleeps until the descriptor is readable. False if `deadline` or a signal came first.
+  bool wait(Clock::time_point deadline) const;
+
+  /// Goes back to the start, once. Throws SetupError.
+  void rewind();
+
+  /// The message for a read that the system refused, or empty.
+  std::string failure() const;
+
+  /// Throws SetupError: "cannot read NAME: WHY".
+  [[noreturn]] void refuse(std::string_view why) const;
+
+ private:
+  Status fill(std::size_t count) noexcept;
+  Status read_some(std::size_t most_bytes) noexcept;
+
+  std::string name_;
+  detail::Descriptor file_;
+  std::optional<off_t> start_;  // Where a regular file was when opened.
+  std::vector<std::byte> buffer_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  std::size_t allowance_ = 0;
+  std::uint64_t unskipped_ = 0;  // To be dropped from the coming reads.
+  std::uint64_t read_bytes_ = 0;
+  bool keeping_ = false;  // A pipe cannot seek, so its start stays buffered until `rewind()`.
+  bool ended_ = false;
+  int error_ = 0;
+};
+
+}  // namespace headrace::net::file
