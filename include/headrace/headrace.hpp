@@ -6,5 +6,6 @@
 #include "headrace/core/pool.hpp"
 #include "headrace/core/version.hpp"
 #include "headrace/net/rx_queue.hpp"
+#include "headrace/net/tx_queue.hpp"
 #include "headrace/stream/receiver.hpp"
 #include "headrace/stream/sender.hpp"

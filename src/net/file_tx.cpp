@@ -1,0 +1,153 @@
+// Writes packets to a file: end to end, or as a classic pcap of UDP over IPv4 over Ethernet.
+
+#include <arpa/inet.h>
+#include <fmt/format.h>
+#include <net/ethernet.h>
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "core/arithmetic.hpp"
+#include "core/text.hpp"
+#include "net/batch_tx.hpp"
+#include "net/output_stream.hpp"
+#include "net/transports.hpp"
+#include "net/udp/socket.hpp"
+
+namespace headrace::net {
+namespace {
+
+constexpr std::size_t max_batch_frames = 256;
+constexpr std::size_t max_batch_bytes = 256 * detail::kib;
+constexpr std::uint16_t capture_port = 5000;
+
+// Both are in the writer's byte order, which the magic number tells.
+struct FileHeader {
+  std::uint32_t magic = 0xA1B2C3D4;
+  std::array<std::uint16_t, 2> version{2, 4};
+  std::array<std::uint32_t, 2> reserved{};
+  std::uint32_t snap_length = 262144;
+  std::uint32_t link_type = 1;  // Ethernet.
+};
+struct RecordHeader {
+  std::uint32_t seconds;
+  std::uint32_t microseconds;
+  std::uint32_t kept_bytes;
+  std::uint32_t wire_bytes;
+};
+
+constexpr FileHeader file_header;
+constexpr std::size_t wrapping_bytes = sizeof(ether_header) + sizeof(iphdr) + sizeof(udphdr);
+constexpr std::size_t record_headroom_bytes = sizeof(RecordHeader) + wrapping_bytes;
+
+/// RFC 1071's, which is the same in either byte order.
+std::uint16_t checksum(const iphdr& header) noexcept {
+  const auto words = std::bit_cast<std::array<std::uint16_t, sizeof header / 2>>(header);
+  std::uint32_t sum = std::accumulate(words.begin(), words.end(), 0U);
+  while (sum > 0xFFFF) sum = (sum & 0xFFFF) + (sum >> 16);
+  return static_cast<std::uint16_t>(~sum);
+}
+
+void write_record_headers(std::byte* to, std::size_t packet_bytes,
+                          std::chrono::microseconds time) noexcept {
+  const auto frame_bytes = static_cast<std::uint32_t>(wrapping_bytes + packet_bytes);
+  const RecordHeader record{static_cast<std::uint32_t>(time.count() / 1'000'000),
+                            static_cast<std::uint32_t>(time.count() % 1'000'000), frame_bytes,
+                            frame_bytes};
+  const ether_header ethernet{.ether_type = htons(ETHERTYPE_IP)};
+  iphdr ip{};
+  ip.version = IPVERSION;
+  ip.ihl = sizeof ip / 4;
+  ip.tot_len = htons(static_cast<std::uint16_t>(frame_bytes - sizeof ethernet));
+  ip.frag_off = htons(IP_DF);
+  ip.ttl = IPDEFTTL;
+  ip.protocol = IPPROTO_UDP;
+  ip.saddr = ip.daddr = htonl(INADDR_LOOPBACK);
+  ip.check = checksum(ip);
+  udphdr udp{};  // A checksum of 0 means that there is none.
+  udp.source = udp.dest = htons(capture_port);
+  udp.len = htons(static_cast<std::uint16_t>(sizeof udp + packet_bytes));
+
+  const auto append = [&to](const auto& header) {
+    std::memcpy(to, &header, sizeof header);
+    to += sizeof header;
+  };
+  append(record);
+  append(ethernet);
+  append(ip);
+  append(udp);
+}
+
+class FileTx final : public BatchTx {
+ public:
+  FileTx(Engine& engine, const std::string& path, std::size_t packet_bytes, bool capture)
+      : BatchTx(engine,
+                std::clamp<std::size_t>(max_batch_bytes / packet_bytes, 1, max_batch_frames),
+                packet_bytes, capture ? record_headroom_bytes : 0),
+        capture_(capture),
+        output_(path) {
+    if (capture) unwritten_header_ = std::as_bytes(std::span{&file_header, 1});
+  }
+
+  std::uint64_t sent() const noexcept override { return sent_; }
+  TxReport report() const override { return {.failure = output_.failure()}; }
+
+ private:
+  int descriptor() const noexcept override { return output_.descriptor(); }
+
+  void stage(std::span<const Frame> frames) noexcept override {
+    unwritten_ = {};
+    unwritten_ends_ = std::span{ends_}.first(frames.size());
+    if (frames.empty()) return;
+    const std::size_t headroom_bytes = capture_ ? record_headroom_bytes : 0;
+    const auto time = std::chrono::duration_cast<std::chrono::microseconds>(
+        std::chrono::system_clock::now().time_since_epoch());
+    std::byte* const begin = frames.front().data() - headroom_bytes;
+    std::byte* end = begin;
+    for (std::size_t index = 0; const Frame frame : frames) {
+      if (capture_) write_record_headers(end, frame.size(), time);
+      end += headroom_bytes;
+      if (end != frame.data()) std::memmove(end, frame.data(), frame.size());  // One was cut.
+      ends_[index++] = end += frame.size();
+    }
+    unwritten_ = {begin, end};
+  }
+
+  Status push() noexcept override {
+    Status status = output_.write(unwritten_header_);
+    if (status == Status::ok) status = output_.write(unwritten_);
+    for (; !unwritten_ends_.empty() && unwritten_ends_.front() <= unwritten_.data(); ++sent_) {
+      unwritten_ends_ = unwritten_ends_.subspan(1);
+    }
+    return status;
+  }
+
+  bool capture_;
+  OutputStream output_;
+  std::span<const std::byte> unwritten_header_;
+  std::span<const std::byte> unwritten_;
+  std::array<const std::byte*, max_batch_frames> ends_{};  // Of each packet of the batch.
+  std::span<const std::byte*> unwritten_ends_;
+  std::uint64_t sent_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<TxQueue> open_file_tx(Engine& engine, Uri& uri, const TxOptions& options) {
+  const std::string& path = uri.text();
+  const bool capture = !options.bare_frames || detail::to_lower(path).ends_with(".pcap");
+  if (capture && options.packet_bytes > max_udp4_bytes) {
+    throw SetupError(fmt::format(
+        "cannot write {}-byte packets to the capture {}: a datagram holds at most {}; make them "
+        "smaller, or write frames (a layout with [frame], and a name without .pcap)",
+        options.packet_bytes, detail::quote(path), max_udp4_bytes));
+  }
+  return std::make_unique<FileTx>(engine, path, options.packet_bytes, capture);
+}
+
+}  // namespace headrace::net

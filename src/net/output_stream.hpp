@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "core/system.hpp"
+#include "headrace/core/error.hpp"
+
+namespace headrace::net {
+
+/// A file, pipe or standard output (`-`), written without waiting for a reader and without
+/// SIGPIPE. A file is left as it was until the first `write()`.
+class OutputStream {
+ public:
+  /// Waits for a named pipe to have a reader. Throws SetupError.
+  explicit OutputStream(const std::string& path);
+  OutputStream(const OutputStream&) = delete;
+  OutputStream& operator=(const OutputStream&) = delete;
+  ~OutputStream();
+
+  /// Removes what it writes from the front of `bytes`. Returns `ok` if that is all, `again` or
+  /// `io_failed`.
+  [[nodiscard]] Status write(std::span<const std::byte>& bytes) noexcept;
+
+  int descriptor() const noexcept { return descriptor_.get(); }
+  /// Why `write()` failed, or nothing.
+  std::string failure() const;
+
+ private:
+  void open_path();
+  void open_standard_output();
+  ssize_t write_to_pipe(std::span<const std::byte> bytes) const noexcept;
+
+  std::string path_;
+  detail::Descriptor descriptor_;
+  bool pipe_ = false;       // Or a socket.
+  bool may_block_ = false;  // Its flags are shared with other processes.
+  bool created_ = false;    // And not yet written.
+  bool stale_ = false;      // It still has its old content.
+  int error_ = 0;
+};
+
+}  // namespace headrace::net
