@@ -57,7 +57,7 @@ struct StreamStats {
   std::uint64_t source_drops = 0;       ///< See `net::RxQueue::drops()`.
   std::uint64_t windows = 0;            ///< Delivered. One that is delivered in parts counts once.
   std::uint64_t rows_out_of_range = 0;  ///< See `compute::Transform`.
-  /// From the first packet until the work on the latest one was done, less a final silence.
+  /// From the first packet to the latest, or from a file or `mem://` to the end of the work on it.
   double seconds = 0;
   double gbps = 0;  ///< Placed payload over `seconds`.
 };
@@ -91,7 +91,7 @@ class Receiver {
   /// Ends the run as the source's end would. Safe on any thread and in a signal handler.
   void stop() noexcept;
 
-  /// Gives up on the packets below `index`: their slots close, the empty ones as lost. It does
+  /// Closes the windows that lie wholly below `index`, with their empty slots as lost. It does
   /// nothing before the stream's first packet, and reaches at most `max_gap` past its highest.
   void close_until(std::uint64_t index, std::size_t source = 0);
 

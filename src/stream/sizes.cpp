@@ -1,0 +1,115 @@
+#include "stream/sizes.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/arithmetic.hpp"
+#include "core/text.hpp"
+#include "stream/sequencer.hpp"
+
+namespace headrace::detail {
+namespace {
+
+constexpr std::size_t default_window_bytes = 8 * mib;
+constexpr std::size_t max_window_bytes = gib;
+constexpr std::size_t max_window_slots = std::size_t{1} << 24;
+constexpr std::size_t max_reorder_depth = std::size_t{1} << 18;
+constexpr std::uint64_t max_max_gap = std::uint64_t{1} << 32;
+constexpr std::size_t max_fft_length = std::size_t{1} << 24;
+constexpr std::size_t max_held_windows = 4096;
+constexpr std::chrono::hours max_time{24 * 365 * 100};
+
+void require_range(std::string_view what, std::uint64_t value, std::uint64_t low,
+                   std::uint64_t high) {
+  if (value < low || value > high) {
+    throw SetupError(fmt::format("{} cannot be {}; choose {} to {}", what, value, low, high));
+  }
+}
+
+void require_time(std::string_view what, std::optional<std::chrono::nanoseconds> time) {
+  if (time && (time->count() <= 0 || *time > max_time)) {
+    throw SetupError(fmt::format("{} must be more than 0 and at most 100 years", what));
+  }
+}
+
+void check_options(const Layout& layout, const ReceiverOptions& options) {
+  if (options.window_packets && options.workload_batch_bytes) {
+    throw SetupError(
+        "the window's size is given twice; keep either the window packets or the "
+        "workload batch bytes");
+  }
+  if (options.workload != Workload::none && layout.payload.samples == SampleType::raw) {
+    throw SetupError(
+        fmt::format("cannot run {} on raw bytes; set [payload] samples in the layout "
+                    "to their type, or use the workload none",
+                    to_string(options.workload)));
+  }
+  require_range("the reorder depth", options.reorder_depth, 4, max_reorder_depth);
+  require_range("the largest gap", options.max_gap, 0, max_max_gap);
+  require_range("the FFT length", options.fft_length, 2, max_fft_length);
+  require_range("the number of held windows", options.held_windows, 1, max_held_windows);
+  require_range("the packet count", options.count.value_or(1), 1, ~std::uint64_t{0});
+  require_time("the idle time", options.idle_timeout);
+  require_time("the duration", options.duration);
+  require_time("the silence to stop on", options.stop_on_idle);
+  require_time("the time to wait for held windows", options.held_timeout);
+}
+
+std::size_t row_samples(const SampleInfo& samples, const ReceiverOptions& options) {
+  if (samples.type == SampleType::raw) return 1;
+  const bool gemm = options.workload == Workload::gemm || options.workload == Workload::gemm_fp16;
+  return gemm ? compute::gemm_size / samples.components() : options.fft_length;
+}
+
+std::size_t window_slots(const WindowShape& shape, const ReceiverOptions& options) {
+  const std::size_t most = std::min(max_window_slots, max_window_bytes / shape.payload_bytes);
+  if (options.window_packets) {
+    require_range("the packets in a window", *options.window_packets, 1, most);
+    return *options.window_packets;
+  }
+  const std::size_t bytes = options.workload_batch_bytes.value_or(default_window_bytes);
+  require_range("the workload batch bytes", bytes, 1,
+                std::min(max_window_bytes, max_window_slots * shape.payload_bytes));
+  const std::size_t packets = std::max<std::size_t>(bytes / shape.payload_bytes, 1);
+  const std::size_t row = row_samples(describe(shape.sample_type), options);
+  const std::size_t packets_for_whole_rows = row / std::gcd(row, shape.samples_per_packet);
+  return packets < packets_for_whole_rows ? packets : round_down(packets, packets_for_whole_rows);
+}
+
+}  // namespace
+
+ReceiverSizes::ReceiverSizes(const Layout& layout, const ReceiverOptions& options,
+                             DeviceKind device) {
+  layout.validate();
+  check_options(layout, options);
+
+  const std::size_t payload_bytes = layout.payload.bytes;
+  const std::size_t sample_bytes = describe(layout.payload.samples).wire_bytes();
+  shape.sample_type = layout.payload.samples;
+  shape.payload_bytes = payload_bytes;
+  shape.samples_per_packet = payload_bytes / sample_bytes;
+  shape.slots = window_slots(shape, options);
+  if (options.workload_batch_bytes && *options.workload_batch_bytes < payload_bytes) {
+    samples_per_call = divide_up(*options.workload_batch_bytes, sample_bytes);
+  }
+
+  // A GPU wants copies that are large and queued ahead. The CPU wants to place each batch while it
+  // is still in the cache.
+  gathers_runs = device == DeviceKind::gpu;
+  const std::size_t batch_bytes = gathers_runs ? 2 * mib : 256 * kib;
+  batch_packets = std::clamp<std::size_t>(batch_bytes / payload_bytes, 1, 256);
+  pool_bytes = gathers_runs ? 48 * mib : 4 * mib;
+  runs = gathers_runs ? 8 : 4;
+  run_bytes = (gathers_runs ? 8 * mib : pool_bytes) + payload_bytes + run_alignment;
+  run_packets = 16384;
+
+  const std::size_t packets_on_their_way =
+      gathers_runs ? std::min(pool_bytes / payload_bytes, runs * run_packets) : batch_packets;
+  open_windows = Sequencer::max_open_windows(shape.slots, options.reorder_depth);
+  windows = open_windows + std::min<std::size_t>(packets_on_their_way / shape.slots + 1, 1024) +
+            options.held_windows;
+}
+
+}  // namespace headrace::detail

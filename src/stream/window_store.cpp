@@ -1,0 +1,109 @@
+#include "stream/window_store.hpp"
+
+#include <fmt/format.h>
+
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "compute/access.hpp"
+#include "compute/backend.hpp"
+#include "core/arithmetic.hpp"
+
+namespace headrace {
+namespace detail {
+namespace {
+
+constexpr std::size_t window_alignment = 16;
+
+std::size_t checked_slots(std::size_t windows, std::size_t stride_slots) {
+  if (windows * stride_slots > std::numeric_limits<std::uint32_t>::max()) {
+    throw SetupError(
+        fmt::format("{} windows of {} packets have more than 2^32 slots; use smaller "
+                    "windows, or hold fewer",
+                    windows, stride_slots));
+  }
+  return windows * stride_slots;
+}
+
+Region allocate(const compute::Context& context, std::size_t size_bytes) {
+  try {
+    return Region::allocate(size_bytes, context.device(), MemoryKind::device);
+  } catch (const SetupError& error) {
+    throw SetupError(
+        fmt::format("{}: the windows take this memory, so use a smaller window or "
+                    "reorder depth",
+                    error.what()));
+  }
+}
+
+}  // namespace
+
+WindowStore::WindowStore(const compute::Context& context, const WindowShape& shape,
+                         std::size_t windows, bool keep_payloads)
+    : shape_(shape),
+      keep_payloads_(keep_payloads),
+      slot_bytes_(describe(shape.sample_type).converted_bytes(shape.payload_bytes)),
+      stride_slots_(
+          round_up(shape.slots, window_alignment / std::gcd(window_alignment, slot_bytes_))),
+      total_slots_(checked_slots(windows, stride_slots_)),
+      result_stride_bytes_(round_up(shape.result.size_bytes(), window_alignment)),
+      stream_(compute::backend_of(context).stream()),
+      samples_(allocate(context, total_slots_ * slot_bytes_)),
+      mask_(allocate(context, total_slots_)),
+      pool_(samples_, stride_slots_ * slot_bytes_) {
+  if (keep_payloads && !describe(shape.sample_type).verbatim()) {
+    payloads_ = allocate(context, total_slots_ * shape.payload_bytes);
+  }
+  if (result_stride_bytes_ != 0) results_ = allocate(context, windows * result_stride_bytes_);
+}
+
+compute::Place WindowStore::place_task() const noexcept {
+  compute::Place task;
+  task.sample_type = shape_.sample_type;
+  task.payload_bytes = shape_.payload_bytes;
+  task.samples = samples_.buffer();
+  task.mask = mask_.buffer();
+  if (payloads_) task.payloads = payloads_->buffer();
+  return task;
+}
+
+Buffer WindowStore::slots_of(const Lease& lease, const Region& region,
+                             std::size_t slot_bytes) const {
+  return region.buffer(first_slot(lease) * slot_bytes, shape_.slots * slot_bytes);
+}
+
+Buffer WindowStore::samples(const Lease& lease) const {
+  return slots_of(lease, samples_, slot_bytes_);
+}
+
+Buffer WindowStore::payloads(const Lease& lease) const {
+  if (!keep_payloads_) return {};
+  return slots_of(lease, payloads_ ? *payloads_ : samples_, shape_.payload_bytes);
+}
+
+Buffer WindowStore::mask(const Lease& lease) const { return slots_of(lease, mask_, 1); }
+
+Buffer WindowStore::result(const Lease& lease) const {
+  if (!results_) return {};
+  return results_->buffer(lease.index() * result_stride_bytes_, shape_.result.size_bytes());
+}
+
+Window WindowStore::window(Lease lease, const WindowPosition& position) const noexcept {
+  return {shared_from_this(), std::move(lease), position};
+}
+
+}  // namespace detail
+
+Window::Window(std::shared_ptr<const detail::WindowStore> store, Lease lease,
+               const WindowPosition& position) noexcept
+    : store_(std::move(store)), lease_(std::move(lease)), position_(position) {}
+
+NativeStream Window::stream() const noexcept { return store_->stream(); }
+const WindowShape& Window::shape() const noexcept { return store_->shape(); }
+Buffer Window::samples_buffer() const { return store_->samples(lease_); }
+Buffer Window::mask_buffer() const { return store_->mask(lease_); }
+Buffer Window::payloads_buffer() const { return store_->payloads(lease_); }
+Buffer Window::result_buffer() const { return store_->result(lease_); }
+
+}  // namespace headrace

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "headrace/compute/context.hpp"
+#include "headrace/stream/window.hpp"
+
+namespace headrace::detail {
+
+/// The memory of all of a receiver's windows. Samples, payloads and mask are each one array of
+/// slots, so that one task places into any number of windows.
+class WindowStore : public std::enable_shared_from_this<WindowStore> {
+ public:
+  /// Throws SetupError.
+  WindowStore(const compute::Context& context, const WindowShape& shape, std::size_t windows,
+              bool keep_payloads);
+
+  const WindowShape& shape() const noexcept { return shape_; }
+  NativeStream stream() const noexcept { return {stream_.get()}; }
+  std::size_t total_slots() const noexcept { return total_slots_; }
+
+  /// Its content is stale until every slot has been placed or zeroed.
+  Lease acquire() noexcept { return pool_.acquire(); }
+  bool exhausted() const noexcept { return pool_.available() == 0; }
+  std::uint32_t first_slot(const Lease& lease) const noexcept {
+    return static_cast<std::uint32_t>(lease.index() * stride_slots_);
+  }
+
+  /// A task that places into this store, lacking only its source and placements.
+  compute::Place place_task() const noexcept;
+
+  Buffer samples(const Lease& lease) const;
+  Buffer payloads(const Lease& lease) const;
+  Buffer mask(const Lease& lease) const;
+  Buffer result(const Lease& lease) const;
+
+  Window window(Lease lease, const WindowPosition& position) const noexcept;
+
+ private:
+  Buffer slots_of(const Lease& lease, const Region& region, std::size_t slot_bytes) const;
+
+  WindowShape shape_;
+  bool keep_payloads_;
+  std::size_t slot_bytes_;
+  std::size_t stride_slots_;
+  std::size_t total_slots_;
+  std::size_t result_stride_bytes_;
+  std::shared_ptr<void> stream_;
+  Region samples_;
+  Region mask_;
+  std::optional<Region> payloads_;  // Only where they differ from the samples.
+  std::optional<Region> results_;
+  Pool pool_;
+};
+
+}  // namespace headrace::detail
