@@ -1,0 +1,115 @@
+#include <fmt/format.h>
+
+#include <array>
+#include <vector>
+
+#include "compute.hpp"
+#include "core/module.hpp"
+#include "core/text.hpp"
+#include "nvml.hpp"
+#include "pinning.hpp"
+#include "runtime.hpp"
+
+namespace headrace::cuda {
+namespace {
+
+std::string pci_address(int ordinal) {
+  std::array<char, 32> address{};
+  require(cudaDeviceGetPCIBusId(address.data(), address.size(), ordinal), "query a GPU");
+  return detail::to_lower(address.data());
+}
+
+class Gpu final : public detail::DeviceBackend, public compute::Provider {
+ public:
+  explicit Gpu(int ordinal) : ordinal_(ordinal), nvml_(pci_address(ordinal)) {
+    cudaDeviceProp properties{};
+    require(cudaGetDeviceProperties(&properties, ordinal), "query a GPU");
+    info_ = {.name = fmt::format("cuda:{}", ordinal),
+             .kind = DeviceKind::gpu,
+             .model = properties.name,
+             .pci_address = pci_address(ordinal),
+             .driver_version = Nvml::driver_version(),
+             .firmware_version = nvml_.firmware_version(),
+             .memory_bytes = properties.totalGlobalMem};
+  }
+
+  const DeviceInfo& info() const noexcept override { return info_; }
+  bool has(Capability /*capability*/) const override { return true; }
+  std::optional<DeviceUsage> usage() const override { return nvml_.usage(); }
+
+  detail::Registration register_memory(std::span<std::byte> memory, Access access) override {
+    const CurrentGpu current{ordinal_};
+    const int owner = gpu_of(&memory.front());
+    if (owner != gpu_of(&memory.back()) || (owner >= 0 && owner != ordinal_)) {
+      throw SetupError(
+          fmt::format("cannot register memory with {}: it is not wholly the host's or "
+                      "wholly that GPU's; check its address and size",
+                      info_.name));
+    }
+    if (owner == ordinal_) return {MemoryKind::device, nullptr};
+    return {MemoryKind::host, pin(memory, access)};
+  }
+
+  std::shared_ptr<std::byte> allocate(std::size_t size_bytes) override {
+    const CurrentGpu current{ordinal_};
+    return allocate_on_gpu(size_bytes);
+  }
+
+  void copy(std::byte* to, const std::byte* from, std::size_t size_bytes) override {
+    const CurrentGpu current{ordinal_};
+    if (const cudaError_t result = copy_and_wait(to, from, size_bytes); result != cudaSuccess) {
+      throw Error(fmt::format("a copy on {} failed: {}; `nvidia-smi` shows the GPU's state",
+                              info_.name, cudaGetErrorString(result)));
+    }
+  }
+
+  std::unique_ptr<compute::Backend> open_compute(const Device& device,
+                                                 const compute::Config& config) override {
+    const CurrentGpu current{ordinal_};
+    return make_compute_backend(ordinal_, device, config);
+  }
+
+ private:
+  /// The GPU whose memory holds `address`, or -1 for the host.
+  static int gpu_of(const std::byte* address) {
+    cudaPointerAttributes attributes{};
+    require(cudaPointerGetAttributes(&attributes, address), "look up an address");
+    const bool on_gpu =
+        attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
+    return on_gpu ? attributes.device : -1;
+  }
+
+  int ordinal_;
+  Nvml nvml_;
+  DeviceInfo info_;
+};
+
+class CudaModule final : public detail::Module {
+ public:
+  CudaModule() {
+    int count = 0;
+    if (const cudaError_t result = cudaGetDeviceCount(&count); result != cudaSuccess) {
+      int driver_version = 0;
+      cudaDriverGetVersion(&driver_version);
+      throw SetupError(
+          fmt::format("no NVIDIA GPU can be used ({}); check with `nvidia-smi` that there is one, "
+                      "with a driver "
+                      "for CUDA {}",
+                      driver_version == 0 ? "no driver is installed" : cudaGetErrorString(result),
+                      CUDART_VERSION / 1000));
+    }
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      gpus_.push_back(std::make_shared<Gpu>(ordinal));
+    }
+  }
+
+  std::vector<std::shared_ptr<detail::DeviceBackend>> devices() const override { return gpus_; }
+
+ private:
+  std::vector<std::shared_ptr<detail::DeviceBackend>> gpus_;
+};
+
+}  // namespace
+}  // namespace headrace::cuda
+
+HEADRACE_MODULE(headrace::cuda::CudaModule)

@@ -1,0 +1,165 @@
+#include "plans.hpp"
+
+#include <cublas_v2.h>
+#include <cufft.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "kernels.hpp"
+
+namespace headrace::cuda {
+namespace {
+
+using compute::gemm_size;
+
+/// A cuFFT plan, which is for one number of rows.
+class FftBatch {
+ public:
+  FftBatch(const compute::PlanShape& shape, std::size_t rows, cudaStream_t stream) {
+    auto length = static_cast<long long>(shape.fft_length());
+    std::size_t work_bytes = 0;
+    cufftResult result = cufftCreate(&handle_);
+    if (result == CUFFT_SUCCESS) {
+      result = cufftMakePlanMany64(handle_, 1, &length, nullptr, 1, 0, nullptr, 1, 0,
+                                   shape.complex_input ? CUFFT_C2C : CUFFT_R2C,
+                                   static_cast<long long>(rows), &work_bytes);
+      if (result == CUFFT_SUCCESS) result = cufftSetStream(handle_, stream);
+      if (result != CUFFT_SUCCESS) cufftDestroy(handle_);
+    }
+    if (result != CUFFT_SUCCESS) {
+      throw SetupError(
+          fmt::format("cuFFT cannot plan {} rows of {} (error {}); try fewer or "
+                      "shorter rows",
+                      rows, length, static_cast<int>(result)));
+    }
+  }
+  FftBatch(const FftBatch&) = delete;
+  FftBatch& operator=(const FftBatch&) = delete;
+  ~FftBatch() { cufftDestroy(handle_); }
+
+  cufftHandle handle() const noexcept { return handle_; }
+
+ private:
+  cufftHandle handle_ = 0;
+};
+
+class FftPlan final : public GpuPlan {
+ public:
+  FftPlan(const compute::Backend& owner, const compute::PlanShape& shape, Stream stream)
+      : GpuPlan(owner, shape, std::move(stream)) {
+    for (const std::size_t rows : {std::min(shape.rows_per_call, shape.whole_rows()),
+                                   shape.whole_rows() % shape.rows_per_call,
+                                   std::min<std::size_t>(shape.tail_floats(), 1)}) {
+      if (rows != 0) batches_.try_emplace(rows, shape, rows, this->stream());
+    }
+  }
+
+ private:
+  bool enqueue_rows(const float* input, std::size_t rows, std::byte* output,
+                    unsigned* /*rows_out_of_range*/) noexcept override {
+    const cufftHandle handle = batches_.find(rows)->second.handle();
+    // Out of place, only complex-to-real transforms write to their input.
+    auto* const samples = const_cast<float*>(input);
+    auto* const spectra = reinterpret_cast<cufftComplex*>(output);
+    return CUFFT_SUCCESS == (shape().complex_input
+                                 ? cufftExecC2C(handle, reinterpret_cast<cufftComplex*>(samples),
+                                                spectra, CUFFT_FORWARD)
+                                 : cufftExecR2C(handle, samples, spectra));
+  }
+
+  std::map<std::size_t, FftBatch> batches_;
+};
+
+class GemmPlan final : public GpuPlan {
+ public:
+  GemmPlan(const compute::Backend& owner, const compute::PlanShape& shape,
+           std::span<const float> weights, Stream stream)
+      : GpuPlan(owner, shape, std::move(stream)), weights_(allocate_on_gpu(weights.size_bytes())) {
+    cublasHandle_t handle = nullptr;
+    require_blas(cublasCreate(&handle));
+    handle_.reset(handle, cublasDestroy);
+    require_blas(cublasSetStream(handle, this->stream()));
+    require(copy_and_wait(weights_.get(), weights.data(), weights.size_bytes()),
+            "copy the weights to the GPU");
+    if (shape.workload != Workload::gemm_fp16) return;
+
+    constexpr std::size_t half_row_bytes = gemm_size * sizeof(__half);
+    half_rows_ = allocate_on_gpu(shape.rows_per_call * half_row_bytes);
+    const auto floats = std::exchange(weights_, allocate_on_gpu(gemm_size * half_row_bytes));
+    require(launch_to_half(reinterpret_cast<const float*>(floats.get()), gemm_size,
+                           shape.weight_scale, weights_.get(), nullptr, this->stream()),
+            "convert the weights");
+    require(cudaStreamSynchronize(this->stream()), "convert the weights");
+  }
+
+ private:
+  static void require_blas(cublasStatus_t status) {
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    throw SetupError(fmt::format("cannot set up cuBLAS: {}; `nvidia-smi` shows the GPU's state",
+                                 cublasGetStatusString(status)));
+  }
+
+  bool enqueue_rows(const float* input, std::size_t rows, std::byte* output,
+                    unsigned* rows_out_of_range) noexcept override {
+    const bool half = half_rows_ != nullptr;
+    if (half && launch_to_half(input, rows, shape().sample_scale, half_rows_.get(),
+                               shape().sample_scale == 1 ? rows_out_of_range : nullptr,
+                               stream()) != cudaSuccess) {
+      return false;
+    }
+    const void* const samples = half ? static_cast<const void*>(half_rows_.get()) : input;
+    const cudaDataType type = half ? CUDA_R_16F : CUDA_R_32F;
+    const float alpha = half ? 1 / shape().sample_scale / shape().weight_scale : 1;
+    const float beta = 0;
+    constexpr int size = gemm_size;
+    // cuBLAS is column-major, where rows × B is B × rows. In its default mode, CUBLAS_COMPUTE_32F
+    // never uses TF32.
+    return CUBLAS_STATUS_SUCCESS ==
+           cublasGemmEx(handle_.get(), CUBLAS_OP_N, CUBLAS_OP_N, size, static_cast<int>(rows), size,
+                        &alpha, weights_.get(), type, size, samples, type, size, &beta, output,
+                        CUDA_R_32F, size, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+  }
+
+  std::shared_ptr<cublasContext> handle_;
+  std::shared_ptr<std::byte> weights_;
+  std::shared_ptr<std::byte> half_rows_;  // Null in FP32.
+};
+
+}  // namespace
+
+GpuPlan::GpuPlan(const compute::Backend& owner, const compute::PlanShape& shape, Stream stream)
+    : PlanBackend(owner, shape), stream_(std::move(stream)) {
+  if (shape.tail_floats() != 0) padded_row_ = allocate_on_gpu(shape.row_floats * sizeof(float));
+}
+
+bool GpuPlan::enqueue(const float* input, std::byte* output, unsigned* rows_out_of_range) noexcept {
+  for (std::size_t left = shape().whole_rows(); left != 0;) {
+    const std::size_t rows = std::min(left, shape().rows_per_call);
+    if (!enqueue_rows(input, rows, output, rows_out_of_range)) return false;
+    input += rows * shape().row_floats;
+    output += rows * shape().result.row_bytes();
+    left -= rows;
+  }
+  if (padded_row_ == nullptr) return true;
+  return cudaMemcpyAsync(padded_row_.get(), input, shape().tail_floats() * sizeof(float),
+                         cudaMemcpyDefault, stream()) == cudaSuccess &&
+         enqueue_rows(reinterpret_cast<const float*>(padded_row_.get()), 1, output,
+                      rows_out_of_range);
+}
+
+std::unique_ptr<GpuPlan> make_plan(const compute::Backend& owner, compute::PlanShape shape,
+                                   std::span<const float> weights, Stream stream) {
+  if (shape.workload != Workload::fft) {
+    return std::make_unique<GemmPlan>(owner, shape, weights, std::move(stream));
+  }
+  // cuFFT wants even real input aligned as complex, so each call must start on an even float.
+  if (shape.row_floats % 2 != 0 && shape.rows_per_call < shape.whole_rows()) {
+    shape.rows_per_call = std::max<std::size_t>(shape.rows_per_call / 2 * 2, 2);
+  }
+  return std::make_unique<FftPlan>(owner, shape, std::move(stream));
+}
+
+}  // namespace headrace::cuda
