@@ -1,0 +1,166 @@
+#include "jobs/output_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <tuple>
+
+#include "core/arithmetic.hpp"
+#include "core/text.hpp"
+#include "headrace/core/error.hpp"
+
+namespace headrace::jobs {
+namespace {
+
+using FileStatus = struct stat;
+
+constexpr int write_flags = O_WRONLY | O_CLOEXEC | O_NOCTTY;
+constexpr mode_t new_file_mode = 0666;
+
+std::string_view way_out(int code) {
+  switch (code) {
+    case ENOSPC:
+    case EDQUOT:
+      return "free some space, or write to another disk";
+    case EFBIG:
+      return "raise the file size limit (ulimit -f), or write to a file system that allows more";
+    case EPIPE:
+      return "keep its reader running to the end, or write to a file";
+    case ENOENT:
+    case ENOTDIR:
+      return "check the path, and make its folder first";
+    case EISDIR:
+      return "name a file in that folder";
+    case EACCES:
+    case EPERM:
+    case EROFS:
+      return "choose a place that you may write to";
+    default:
+      return "write somewhere else";
+  }
+}
+
+/// Writes to a file opened for appending go to its end, wherever they are aimed.
+bool can_rewrite(int descriptor) {
+  return ::lseek(descriptor, 0, SEEK_CUR) == 0 && (::fcntl(descriptor, F_GETFL) & O_APPEND) == 0;
+}
+
+}  // namespace
+
+std::size_t write_all(int descriptor, std::span<const std::byte> bytes) noexcept {
+  std::size_t done = 0;
+  while (done < bytes.size()) {
+    const ssize_t written = ::write(descriptor, bytes.data() + done, bytes.size() - done);
+    if (written >= 0) {
+      done += written;
+    } else if (errno == EAGAIN) {
+      // Whoever shares a standard stream with us may have made it non-blocking.
+      pollfd writable{.fd = descriptor, .events = POLLOUT};
+      ::poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      break;
+    }
+  }
+  return done;
+}
+
+OutputFile::OutputFile(FileClaims& claims, std::string_view role, const std::string& path,
+                       Kind kind)
+    : name_(path == "-" ? fmt::format("{} to standard output", role)
+                        : fmt::format("{} {}", role, detail::quote(path))),
+      path_(path) {
+  if (path.empty()) throw SetupError(fmt::format("{} is empty; name a file", role));
+  claims.write(role, path);
+  if (path == "-" || ::access(path.c_str(), F_OK) == 0) {
+    open_existing(kind);
+  } else {
+    try_creating();
+  }
+}
+
+void OutputFile::open_existing(Kind kind) {
+  const auto refuse_unseekable = [&] {
+    throw SetupError(fmt::format(
+        "cannot write {}: it cannot seek, and the header changes as the run goes on; name a "
+        "regular file",
+        name_));
+  };
+  if (path_ == "-") {
+    descriptor_ = detail::Descriptor{::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)};
+  } else {
+    FileStatus status{};
+    ::stat(path_.c_str(), &status);
+    // Opening a pipe would first wait for its reader.
+    if (kind == Kind::seekable && S_ISFIFO(status.st_mode)) refuse_unseekable();
+    needs_emptying_ = S_ISREG(status.st_mode);
+    had_content_ = needs_emptying_ && status.st_size != 0;
+    descriptor_ = detail::Descriptor{::open(path_.c_str(), write_flags)};
+  }
+  if (!descriptor_) throw SetupError(explain(errno));
+  if (kind == Kind::seekable && !can_rewrite(descriptor_.get())) refuse_unseekable();
+}
+
+void OutputFile::try_creating() {
+  path_ = creation_path(path_);
+  const detail::Descriptor trial{
+      ::open(path_.c_str(), write_flags | O_CREAT | O_EXCL, new_file_mode)};
+  if (!trial) throw SetupError(explain(errno));
+  ::unlink(path_.c_str());
+}
+
+void OutputFile::begin() {
+  if (!descriptor_) {
+    descriptor_ =
+        detail::Descriptor{::open(path_.c_str(), write_flags | O_CREAT | O_TRUNC, new_file_mode)};
+  }
+  if (!descriptor_ || (needs_emptying_ && ::ftruncate(descriptor_.get(), 0) != 0)) {
+    throw Error(explain(errno));
+  }
+  begun_ = true;
+}
+
+void OutputFile::append(std::span<const std::byte> bytes, std::size_t unit_bytes) {
+  if (!begun_) begin();
+  const std::size_t written = write_all(descriptor_.get(), bytes);
+  if (written == bytes.size()) {
+    size_bytes_ += written;
+    return;
+  }
+  const int code = errno;
+  const std::size_t kept = detail::round_down(written, unit_bytes);
+  size_bytes_ += kept;
+  if (kept != written) {
+    // Relative, since standard output need not have begun at 0. A pipe cannot be cut.
+    const off_t end = ::lseek(descriptor_.get(), -static_cast<off_t>(written - kept), SEEK_CUR);
+    if (end >= 0) std::ignore = ::ftruncate(descriptor_.get(), end);
+  }
+  throw Error(explain(code));
+}
+
+void OutputFile::overwrite(std::uint64_t offset, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written =
+        ::pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (written >= 0) {
+      bytes = bytes.subspan(written);
+      offset += written;
+    } else if (errno != EINTR) {
+      throw Error(explain(errno));
+    }
+  }
+}
+
+void OutputFile::finish() {
+  if (!begun_) return;
+  // Closing any descriptor of the file flushes it.
+  const int copy = ::fcntl(descriptor_.get(), F_DUPFD_CLOEXEC, 0);
+  if (copy >= 0 && ::close(copy) != 0 && errno != EINTR) throw Error(explain(errno));
+}
+
+std::string OutputFile::explain(int code) const {
+  return fmt::format("cannot write {}: {}; {}", name_, detail::error_text(code), way_out(code));
+}
+
+}  // namespace headrace::jobs

@@ -1,0 +1,157 @@
+#include "jobs/receive.hpp"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <utility>
+
+#include "jobs/weights.hpp"
+
+namespace headrace::jobs {
+namespace {
+
+constexpr std::chrono::milliseconds progress_period{250};
+constexpr std::chrono::seconds patience{2};
+
+void check_combination(const ReceiveOptions& options) {
+  const Workload workload = options.receiver.workload;
+  if (options.results && workload == Workload::none) {
+    throw SetupError(
+        "--results has nothing to hold without a workload; add --workload fft, gemm or gemm_fp16");
+  }
+  if (options.weights && workload != Workload::gemm && workload != Workload::gemm_fp16) {
+    throw SetupError(
+        "--weights has no use without a matrix product; add --workload gemm or gemm_fp16");
+  }
+  if (options.receiver.window_packets && options.receiver.workload_batch_bytes) {
+    throw SetupError(
+        "--window-packets and --workload-batch-bytes both set the window's size; keep one");
+  }
+}
+
+WindowFiles open_files(const ReceiveOptions& options, FileClaims& claims) {
+  check_combination(options);
+  claims.read("the source", options.source);
+  claims.read("the layout", options.layout);
+  if (options.weights) claims.read("the weights", *options.weights);
+
+  constexpr auto seekable = OutputFile::Kind::seekable;
+  WindowFiles files;
+  if (options.output) files.payloads.emplace(claims, "--output", *options.output);
+  if (options.mask) files.mask.emplace(claims, "--mask", *options.mask, seekable);
+  if (options.results) files.results.emplace(claims, "--results", *options.results, seekable);
+  return files;
+}
+
+Receiver open_receiver(const ReceiveOptions& options) {
+  const Layout layout = load_layout(options.layout);
+  ReceiverOptions receiver = options.receiver;
+  receiver.keep_payloads = options.output.has_value();
+  if (options.weights) receiver.weights = read_weights(*options.weights);
+  return {options.source, layout, receiver};
+}
+
+}  // namespace
+
+ReceiveSummary summarize(const Receiver& receiver, Workload workload) {
+  net::RxReport report = receiver.report();
+  return {.source = std::move(report.source),
+          .device = receiver.device().info(),
+          .workload = workload,
+          .shape = receiver.shape(),
+          .stats = receiver.stats(),
+          .figures = std::move(report.figures)};
+}
+
+ReceiveJob::ReceiveJob(const ReceiveOptions& options, FileClaims& claims)
+    : ReceiveJob(options, open_files(options, claims)) {}
+
+ReceiveJob::ReceiveJob(const ReceiveOptions& options, WindowFiles files)
+    : options_(options),
+      receiver_(open_receiver(options)),
+      writer_(std::move(files), receiver_.device(), receiver_.shape()),
+      sampler_(receiver_.device()) {}
+
+Outcome ReceiveJob::run(Messages& messages, const Progress& progress) {
+  if (options_.receiver.workload != Workload::fft &&
+      options_.receiver.fft_length != ReceiverOptions{}.fft_length) {
+    messages.warn("--fft-length has no effect without --workload fft");
+  }
+  const net::RxReport report = receiver_.report();
+  messages.warn(report.warnings);
+  if (receiver_.live()) messages.note(fmt::format("listening on {}", report.source));
+
+  Outcome outcome;
+  try {
+    take_windows(messages, progress);
+    writer_.finish();
+  } catch (...) {
+    outcome.fail_with_current_exception();
+  }
+  usage_ = sampler_.finish();
+
+  messages.warn(receiver_.report().warnings);
+  if (const std::uint64_t rows = receiver_.stats().rows_out_of_range; rows != 0) {
+    messages.warn(fmt::format(
+        "FP16 cannot hold the samples of {} rows, whose results are not to be trusted; use "
+        "--workload gemm, or scale the samples",
+        rows));
+  }
+  judge(outcome);
+  return outcome;
+}
+
+ReceiveSummary ReceiveJob::summary() const {
+  ReceiveSummary summary = summarize(receiver_, options_.receiver.workload);
+  summary.usage = usage_;
+  return summary;
+}
+
+void ReceiveJob::take_windows(Messages& messages, const Progress& progress) {
+  const Clock::time_point start = Clock::now();
+  Clock::time_point next_look = start + progress_period;
+  bool awaiting_stream = receiver_.live();
+  while (!receiver_.finished()) {
+    if (const auto window = receiver_.next(next_look)) {
+      writer_.write(*window);
+      sampler_.note_work();
+    }
+    const Clock::time_point now = Clock::now();
+    if (now < next_look) continue;
+    next_look = now + progress_period;
+
+    const StreamStats stats = receiver_.stats();
+    if (awaiting_stream && now - start >= patience && !receiver_.finished()) {
+      awaiting_stream = false;
+      if (const Ledger& ledger = stats.ledger; ledger.placed == 0) {
+        messages.warn(with_hint(
+            fmt::format("nothing placed after {} s (received {}, filtered {}, malformed {})",
+                        patience.count(), ledger.received, ledger.filtered, ledger.malformed)));
+      }
+    }
+    progress(stats);
+  }
+}
+
+void ReceiveJob::judge(Outcome& outcome) const {
+  const StreamStats stats = receiver_.stats();
+  const Ledger& ledger = stats.ledger;
+  if (ledger.placed == 0) {
+    outcome.fruitless = true;
+    outcome.fail(receiver_.live() ? ExitStatus::failed : ExitStatus::bad_input,
+                 with_hint("nothing was placed"));
+  }
+  if (options_.fail_on_loss && (ledger.lost | ledger.restarts | stats.source_drops) != 0) {
+    outcome.fail(ExitStatus::check_failed,
+                 fmt::format("the stream is not whole (lost {}, restarts {}, source_drops {}), "
+                             "and --fail-on-loss was given",
+                             ledger.lost, ledger.restarts, stats.source_drops));
+  }
+}
+
+std::string ReceiveJob::with_hint(const std::string& finding) const {
+  const std::string hint = receiver_.report().hint;
+  return hint.empty() ? finding : fmt::format("{}: {}", finding, hint);
+}
+
+}  // namespace headrace::jobs

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "headrace/core/region.hpp"
+#include "headrace/stream/window.hpp"
+#include "jobs/npy_writer.hpp"
+#include "jobs/output_file.hpp"
+
+namespace headrace::jobs {
+
+struct WindowFiles {
+  std::optional<OutputFile> payloads;
+  std::optional<OutputFile> mask;
+  std::optional<OutputFile> results;
+};
+
+/// Writes one stream's windows to files, reading them back from the device. Writing allocates only
+/// when it fails, and then throws Error.
+class WindowWriter {
+ public:
+  /// Throws SetupError.
+  WindowWriter(WindowFiles files, const Device& device, const WindowShape& shape);
+
+  void write(const Window& window);
+  void finish();
+
+ private:
+  /// A .npy file that holds each window once, however many deliveries brought it.
+  class Array {
+   public:
+    Array(NpyWriter file, const Device& device, std::size_t entry_bytes);
+
+    /// A delivery is zero outside its own slots and every workload is linear, so a window is the
+    /// sum of its deliveries, taken as `Element`s.
+    template <typename Element>
+    void write(Buffer delivery, bool continued);
+    void finish() { file_.finish(); }
+
+   private:
+    NpyWriter file_;
+    Region last_entry_;
+    Region continuation_;
+  };
+
+  void write_payloads(const Window& window);
+
+  std::optional<OutputFile> payloads_;
+  std::optional<Region> payload_staging_;
+  std::optional<Array> mask_;
+  std::optional<Array> results_;
+};
+
+}  // namespace headrace::jobs
