@@ -1,0 +1,102 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "command.hpp"
+#include "jobs/output_file.hpp"
+#include "parser.hpp"
+#include "signals.hpp"
+
+namespace headrace::cli {
+namespace {
+
+using jobs::ExitStatus;
+using jobs::Outcome;
+
+/// A file opened later would take the number of a closed standard stream, and get its text. Each
+/// stand-in is open the wrong way, so that using it still fails.
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) >= 0) continue;
+    std::ignore = ::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+void print(std::string_view role, std::string_view text) {
+  jobs::FileClaims claims;
+  jobs::OutputFile{claims, role, "-"}.append(std::as_bytes(std::span{text}), 1);
+}
+
+template <typename Step>
+Outcome attempt(Step step) {
+  Outcome outcome;
+  try {
+    step();
+  } catch (...) {
+    outcome.fail_with_current_exception();
+  }
+  return outcome;
+}
+
+/// Says each failure, and returns the status of the first.
+ExitStatus conclude(Console& console, std::initializer_list<Outcome> outcomes) {
+  ExitStatus status = ExitStatus::done;
+  for (const Outcome& outcome : outcomes) {
+    if (!outcome.ok()) console.error(outcome.error);
+    if (status == ExitStatus::done) status = outcome.status;
+  }
+  return status;
+}
+
+ExitStatus run_command(const Invocation& invocation, std::span<const std::string> arguments,
+                       Console& console) {
+  jobs::FileClaims files;
+  std::optional<jobs::OutputFile> json;
+  if (invocation.json) json.emplace(files, "--json", *invocation.json);
+  jobs::Envelope envelope{"headrace " + invocation.name, arguments};
+
+  Run run{console, files, envelope};
+  const Outcome outcome = invocation.command->run(run);
+  console.clear_progress();
+
+  const Outcome json_outcome = attempt([&] {
+    if (json) envelope.write(*json, outcome, console.warnings());
+  });
+  const Outcome summary_outcome = attempt([&] {
+    if (files.standard_output_taken()) {
+      console.print(run.summary);
+    } else {
+      print("the summary", run.summary);
+    }
+  });
+  return conclude(console, {outcome, json_outcome, summary_outcome});
+}
+
+ExitStatus run_program(std::span<const std::string> arguments, Console& console) {
+  const std::array commands{make_demo_command(), make_receive_command(), make_send_command(),
+                            make_devices_command()};
+  const Invocation invocation = parse(arguments, commands);
+  if (invocation.command != nullptr) return run_command(invocation, arguments, console);
+  print("the answer", invocation.answer);
+  return ExitStatus::done;
+}
+
+}  // namespace
+}  // namespace headrace::cli
+
+int main(int argc, char** argv) {
+  using namespace headrace::cli;
+  reserve_standard_streams();
+  turn_write_signals_into_errors();
+
+  Console console;
+  ExitStatus status = ExitStatus::done;
+  const Outcome set_up =
+      attempt([&] { status = run_program(std::vector<std::string>(argv, argv + argc), console); });
+  return static_cast<int>(set_up.ok() ? status : conclude(console, {set_up}));
+}

@@ -1,0 +1,107 @@
+#include <cstdint>
+#include <limits>
+
+#include "command.hpp"
+#include "core/text.hpp"
+#include "jobs/receive.hpp"
+#include "jobs/results.hpp"
+#include "jobs/values.hpp"
+#include "ledger_text.hpp"
+#include "signals.hpp"
+
+namespace headrace::cli {
+namespace {
+
+std::uint16_t parse_port(std::string_view text, std::string_view what) {
+  return static_cast<std::uint16_t>(
+      jobs::parse_count(text, what, 1, std::numeric_limits<std::uint16_t>::max()));
+}
+
+class ReceiveCommand final : public Command {
+ public:
+  Usage usage() override {
+    return {"receive",
+            "Put a stream's packets in order, compute on them and account for each",
+            {"headrace receive udp://127.0.0.1:5000 --layout bench --workload fft --device cuda:0",
+             "headrace receive audio.pcap --layout rtp.toml --port 2006 --output audio.raw"},
+            {input(), windows(), work(), ending(), files()}};
+  }
+
+  jobs::Outcome run(Run& run) override {
+    jobs::ReceiveJob job{options_, run.files};
+    const StopOnSignal signals{[&job] { job.stop(); }};
+    jobs::Outcome outcome =
+        job.run(run.console, [&](const StreamStats& stats) { show_progress(run.console, stats); });
+    const jobs::ReceiveSummary summary = job.summary();
+    jobs::add_results(run.envelope, summary);
+    if (!outcome.fruitless) run.summary = format_ledger(summary);
+    return outcome;
+  }
+
+ private:
+  OptionGroup input() {
+    return {"Input",
+            {{"SOURCE", "", "udp://HOST:PORT, mem://, a capture or frames; - for standard input",
+              store(options_.source), true},
+             {"--layout", "LAYOUT", "A TOML file that describes the packets, or a preset: bench",
+              store(options_.layout), true},
+             {"--port", "PORT", "The UDP destination port to take from a capture",
+              store(receiver_.port, parse_port)}}};
+  }
+
+  OptionGroup windows() {
+    return {"Windows",
+            {{"--window-packets", "N", "A window's size in packets",
+              store(receiver_.window_packets, jobs::parse_positive)},
+             {"--workload-batch-bytes", "SIZE", "Or in bytes of payload (8MiB)",
+              store(receiver_.workload_batch_bytes, detail::parse_size)},
+             {"--reorder-depth", "N", "How many packets late one may be and still be placed (1024)",
+              store(receiver_.reorder_depth, jobs::parse_whole)},
+             {"--max-gap", "N", "The longest jump that is loss, and not a restart (65536)",
+              store(receiver_.max_gap, jobs::parse_whole)},
+             {"--idle-ms", "MS", "The silence that flushes a live source's open windows (100)",
+              store(receiver_.idle_timeout, jobs::parse_milliseconds)}}};
+  }
+
+  OptionGroup work() {
+    return {"Work",
+            {{"--device", "DEVICE", "cpu or cuda:N (cpu)", store(receiver_.device)},
+             {"--workload", "NAME", "none, fft, gemm or gemm_fp16 (none)",
+              store(receiver_.workload, jobs::parse_workload)},
+             {"--fft-length", "N", "Samples in a row of the FFT (1024)",
+              store(receiver_.fft_length, jobs::parse_positive)},
+             {"--weights", "FILE.npy", "The 1024 x 1024 matrix of gemm (a seeded one)",
+              store(options_.weights)}}};
+  }
+
+  OptionGroup ending() {
+    return {"Ending",
+            {{"--count", "N", "Stop after receiving this many packets",
+              store(receiver_.count, jobs::parse_positive)},
+             {"--seconds", "SECONDS", "Stop after this long",
+              store(receiver_.duration, jobs::parse_seconds)},
+             {"--stop-on-idle", "SECONDS", "Stop after this much silence, once a packet has come",
+              store(receiver_.stop_on_idle, jobs::parse_seconds)},
+             {"--fail-on-loss", "", "Exit with 3 on any lost, restarts or source_drops",
+              switch_on(options_.fail_on_loss)}}};
+  }
+
+  OptionGroup files() {
+    return {"Files",
+            {{"--output", "FILE", "The payloads in order, lost ones zero; - for standard output",
+              store(options_.output)},
+             {"--results", "FILE.npy", "The workload's results: (windows, rows, columns)",
+              store(options_.results)},
+             {"--mask", "FILE.npy", "Which slots were filled: (windows, slots)",
+              store(options_.mask)}}};
+  }
+
+  jobs::ReceiveOptions options_;
+  ReceiverOptions& receiver_ = options_.receiver;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_receive_command() { return std::make_unique<ReceiveCommand>(); }
+
+}  // namespace headrace::cli
