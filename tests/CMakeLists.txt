@@ -24,4 +24,13 @@ endforeach()
 # Placement is tested with each of Highway's instruction sets.
 target_link_libraries(test_compute PRIVATE hwy::hwy)
 
+# A sanitizer has an allocator of its own.
+if(NOT HEADRACE_SANITIZE)
+  add_executable(test_allocation allocation/allocation_test.cpp)
+  target_link_libraries(test_allocation PRIVATE test_support)
+  add_dependencies(test_allocation headrace_modules)
+  add_test(NAME allocation COMMAND test_allocation)
+  set_tests_properties(allocation PROPERTIES ENVIRONMENT OPENBLAS_NUM_THREADS=1)
+endif()
+
 add_subdirectory(cli)

@@ -28,8 +28,10 @@ class HeaderReader {
       reject(packet, finding);
       return std::nullopt;
     }
-    return counter_ ? finding.value : arrivals_++;
+    return finding.value;
   }
+
+  bool has_counter() const noexcept { return counter_.has_value(); }
 
   /// Where to prefetch.
   std::size_t first_offset() const noexcept { return counter_ ? counter_->offset : 0; }
@@ -114,7 +116,6 @@ class HeaderReader {
   std::optional<Loader> outer_;
   std::uint64_t max_inner_ = 0;
   std::uint64_t outer_step_ = 1;
-  std::uint64_t arrivals_ = 0;
   Tally too_short_;
   Tally snapped_;  // Those of `too_short_` that were long enough on the wire.
   Tally past_modulus_;

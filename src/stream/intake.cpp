@@ -28,7 +28,6 @@ Intake::Intake(Engine& engine, const Device& device, net::RxQueue& queue, const 
                   .window_slots = sizes.shape.slots,
                   .reorder_depth = options.reorder_depth,
                   .max_gap = options.max_gap,
-                  .arrival_order = !layout.counter,
                   .batch_packets = sizes.batch_packets}),
       pipeline_(engine, device, queue, sizes, options),
       assembler_(pipeline_, device, queue.pool().buffer(), layout, sizes.open_windows),
@@ -151,9 +150,13 @@ void Intake::sequence_batch() noexcept {
   }
   bool any_fitted = false;
   for (std::uint32_t number = 0; number < packets.size(); ++number) {
-    if (const auto counter = reader_.read(packets[number])) {
+    const auto counter = reader_.read(packets[number]);
+    if (!counter) continue;
+    any_fitted = true;
+    if (reader_.has_counter()) {
       sequencer_.push(*counter, number);
-      any_fitted = true;
+    } else {
+      sequencer_.push_next(number);
     }
   }
   if (arrived_ == 0) first_packet_time_ = now_;

@@ -30,7 +30,6 @@ Sequencer::Sequencer(const SequencerConfig& config)
       window_slots_(static_cast<std::int64_t>(config.window_slots)),
       depth_(static_cast<std::int64_t>(config.reorder_depth)),
       max_gap_(static_cast<std::int64_t>(config.max_gap)),
-      arrival_order_(config.arrival_order),
       filled_(std::bit_ceil(config.window_slots + 4 * config.reorder_depth + 1)),
       filled_mask_(static_cast<std::int64_t>(filled_.size()) - 1),
       suspects_(space_, depth_) {
@@ -42,6 +41,12 @@ Sequencer::Sequencer(const SequencerConfig& config)
 std::size_t Sequencer::max_open_windows(std::size_t window_slots,
                                         std::size_t reorder_depth) noexcept {
   return 1 + divide_up(reorder_depth, window_slots);
+}
+
+void Sequencer::push_next(std::uint32_t packet) noexcept {
+  const bool first = !started_;
+  if (first) begin_at(0);
+  push(first ? 0 : highest_counter_ + 1, packet);
 }
 
 void Sequencer::flush() noexcept {
@@ -123,17 +128,6 @@ std::uint64_t Sequencer::lost_since_origin() const noexcept {
 }
 
 void Sequencer::suspect(std::uint64_t counter, std::uint32_t packet) noexcept {
-  if (arrival_order_) {
-    if (started_) {
-      ++counts_.late;  // Only after `close_until()` has run far ahead.
-      return;
-    }
-    begin_at(counter);
-    admit(highest_, counter);
-    steps_.push_back({.kind = Step::Kind::place, .packet = packet, .position = highest_});
-    close_full_windows();
-    return;
-  }
   if (suspects_.size() == Suspects::capacity) {
     suspects_.drop_oldest();
     ++counts_.stray;

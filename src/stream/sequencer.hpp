@@ -36,7 +36,6 @@ struct SequencerConfig {
   std::size_t window_slots = 0;
   std::size_t reorder_depth = 0;
   std::uint64_t max_gap = 0;
-  bool arrival_order = false;     ///< The counters are 0, 1, 2 and so on, so none is a suspect.
   std::size_t batch_packets = 0;  ///< The most pushed between two calls of `clear_steps()`.
 };
 
@@ -67,6 +66,9 @@ class Sequencer {
     if (!suspects_.empty()) [[unlikely]]
       expire_suspects();
   }
+
+  /// For a stream with no counter: the packet follows the highest.
+  void push_next(std::uint32_t packet) noexcept;
 
   /// The source has gone idle.
   void flush() noexcept;
@@ -149,7 +151,6 @@ class Sequencer {
   std::int64_t window_slots_;
   std::int64_t depth_;
   std::int64_t max_gap_;
-  bool arrival_order_;
 
   bool started_ = false;
   std::uint64_t origin_ = 0;
