@@ -138,7 +138,7 @@ Finding check_matches(const std::vector<Layout::Match>& matches) {
 }
 
 Finding check_signal(const Layout::Signal& signal) {
-  if (const auto rate = signal.sample_rate_hz; rate && !(std::isfinite(*rate) && *rate > 0)) {
+  if (const auto rate = signal.sample_rate_hz; rate && (!std::isfinite(*rate) || *rate <= 0)) {
     return LayoutFault{
         "signal.sample_rate_hz",
         fmt::format("[signal] has sample_rate_hz = {}; write a rate above 0", *rate)};

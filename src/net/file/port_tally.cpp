@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <functional>
+#include <utility>
 
 namespace headrace::net::file {
 namespace {
@@ -20,8 +21,8 @@ std::vector<std::uint16_t> PortTally::ports() const {
 }
 
 std::string PortTally::describe(std::vector<std::uint16_t> ports) const {
-  std::ranges::stable_sort(ports, std::greater{},
-                           [&](std::uint16_t port) { return entries_[port].datagrams; });
+  std::ranges::sort(ports, std::greater{},
+                    [&](std::uint16_t port) { return std::pair{entries_[port].datagrams, -port}; });
   std::string text;
   for (std::size_t index = 0; index < ports.size(); ++index) {
     if (index == max_listed_ports) return fmt::format("{} and {} more", text, ports.size() - index);
