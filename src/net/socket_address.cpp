@@ -18,7 +18,7 @@ namespace {
   throw SetupError(fmt::format("cannot use the address {}: {}", detail::quote(uri.text()), why));
 }
 
-std::uint16_t parse_port(const Uri& uri, std::string_view text) {
+std::uint16_t parse_port(const Uri& uri, const std::string& text) {
   std::uint16_t port = 0;
   const char* const end = text.data() + text.size();
   const auto [rest, error] = std::from_chars(text.data(), end, port);
@@ -80,7 +80,7 @@ SocketAddress resolve(const Uri& uri) {
     refuse(uri, fmt::format("an IPv6 address needs brackets; write it as in {}://[::1]:5000",
                             uri.scheme()));
   }
-  const std::uint16_t port = htons(parse_port(uri, authority.substr(colon + 1)));
+  const std::uint16_t port = htons(parse_port(uri, uri.authority().substr(colon + 1)));
   SocketAddress address = look_up(uri, std::string{host}, v6_literal);
   if (address.is_v6() && IN6_IS_ADDR_V4MAPPED(&address.v6.sin6_addr)) {
     // Its packets are IPv4's, and so are their limits.

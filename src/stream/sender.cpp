@@ -31,11 +31,6 @@ constexpr auto shortest_sleep = 50us;
 // How long a stopped sender waits for a destination that takes nothing.
 constexpr auto patience = 1s;
 
-const Layout& validated(const Layout& layout) {
-  layout.validate();
-  return layout;
-}
-
 std::optional<Pacer> make_pacer(std::optional<double> gbps, std::size_t payload_bytes) {
   if (!gbps) return std::nullopt;
   if (!std::isfinite(*gbps) || *gbps <= 0) {
@@ -74,8 +69,8 @@ std::optional<std::string> why_faults_mislead(const Layout& layout, const net::F
 }  // namespace
 
 struct Sender::State {
-  State(std::string_view destination, const Layout& layout, const SenderOptions& sender_options)
-      : options(sender_options),
+  State(std::string_view destination, const Layout& layout, SenderOptions sender_options)
+      : options(std::move(sender_options)),
         payload(layout.payload),
         writer(layout),
         plan(options.faults, options.count),
@@ -223,8 +218,10 @@ struct Sender::State {
   std::vector<std::string> warnings;
 };
 
-Sender::Sender(std::string_view destination, const Layout& layout, const SenderOptions& options)
-    : state_(std::make_unique<State>(destination, validated(layout), options)) {}
+Sender::Sender(std::string_view destination, const Layout& layout, const SenderOptions& options) {
+  layout.validate();
+  state_ = std::make_unique<State>(destination, layout, options);
+}
 
 Sender::Sender(Sender&& other) noexcept = default;
 Sender& Sender::operator=(Sender&& other) noexcept = default;
