@@ -64,13 +64,12 @@ void FaultPlan::advance() noexcept {
   }
 }
 
-std::optional<std::uint64_t> FaultPlan::next() noexcept {
-  if (!current_) {
-    if (freed_ == 0) return std::nullopt;
+std::uint64_t FaultPlan::take() noexcept {
+  if (current_ == none) {
     current_ = std::exchange(freed_, link_[slot(freed_)]);
     --held_;
   }
-  const std::uint64_t index = *current_;
+  const std::uint64_t index = current_;
   ++counts_.emitted;
   if (current_is_copy_) {
     ++counts_.duplicated;
@@ -79,7 +78,7 @@ std::optional<std::uint64_t> FaultPlan::next() noexcept {
   }
   highest_ = std::max(highest_, index);
   current_is_copy_ = !current_is_copy_ && happens(faults_.duplicate, index, Draw::duplicate);
-  if (!current_is_copy_) current_.reset();
+  if (!current_is_copy_) current_ = none;
   return index;
 }
 

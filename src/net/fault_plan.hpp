@@ -30,13 +30,17 @@ class FaultPlan {
   void advance() noexcept;
 
   /// An index below `drawn()`, by at most 1 + `reach()`.
-  std::optional<std::uint64_t> next() noexcept;
+  std::optional<std::uint64_t> next() noexcept {
+    // Inline, since an optional that a call returns passes through memory and stalls.
+    if (current_ == none && freed_ == 0) return std::nullopt;
+    return take();
+  }
 
   /// Shortens the stream to `count` indexes, or as nearly as it still can: those drawn stay, and
   /// one more follows if the latest was dropped.
   void end_at(std::uint64_t count) noexcept;
 
-  bool done() const noexcept { return all_drawn() && held_ == 0 && !current_; }
+  bool done() const noexcept { return all_drawn() && held_ == 0 && current_ == none; }
   bool all_drawn() const noexcept { return drawn_ == count_; }
   std::uint64_t drawn() const noexcept { return drawn_; }
   /// How far a packet can be held back.
@@ -46,6 +50,9 @@ class FaultPlan {
  private:
   enum class Draw : std::uint8_t { drop, duplicate, reorder, distance };
 
+  static constexpr std::uint64_t none = ~std::uint64_t{0};
+
+  std::uint64_t take() noexcept;
   std::uint64_t random(std::uint64_t index, Draw draw) const noexcept;
   bool happens(double fraction, std::uint64_t index, Draw draw) const noexcept;
   std::size_t slot(std::uint64_t position) const noexcept { return position & (due_.size() - 1); }
@@ -62,7 +69,7 @@ class FaultPlan {
   std::uint64_t freed_ = 0;          // The list being emitted.
   std::size_t held_ = 0;
 
-  std::optional<std::uint64_t> current_;  // To emit before that list.
+  std::uint64_t current_ = none;  // To emit before that list.
   bool current_is_copy_ = false;
   std::uint64_t highest_ = 0;
   FaultCounts counts_;

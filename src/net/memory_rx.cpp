@@ -27,6 +27,7 @@ constexpr std::size_t prefetch_frames = 16;
 constexpr std::chrono::microseconds spin_time{100};
 // Set in the count of frames written, once that is final.
 constexpr std::uint64_t ended_flag = std::uint64_t{1} << 63;
+constexpr Endpoint no_endpoint;
 
 void prefetch_for_writing(const std::byte* address) noexcept {
 #ifdef __x86_64__
@@ -91,9 +92,14 @@ class MemoryRx final : public RxQueue {
     std::size_t frame = next_to_take_;
     for (Packet& packet : packets.first(count)) {
       __builtin_prefetch(address(frame));
-      packet = {.head = {address(frame), packet_bytes_},
-                .wire_bytes = static_cast<std::uint32_t>(packet_bytes_),
-                .token = static_cast<PacketToken>(frame)};
+      // Field by field: a whole new Packet would be built on the stack and copied.
+      packet.head = {address(frame), packet_bytes_};
+      packet.rest = {};
+      packet.wire_bytes = static_cast<std::uint32_t>(packet_bytes_);
+      packet.token = static_cast<PacketToken>(frame);
+      packet.arrival = {};
+      packet.sender = no_endpoint;
+      packet.destination = no_endpoint;
       frame = after(frame);
     }
     next_to_take_ = frame;

@@ -11,7 +11,7 @@
 namespace headrace::detail {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "the pattern's words are copied as is");
+static_assert(std::endian::native == std::endian::little, "words are copied as they lie");
 
 constexpr std::size_t word_bytes = sizeof(std::uint32_t);
 
@@ -23,6 +23,10 @@ void write_field(const Field& field, std::uint64_t value, std::byte* packet) noe
     const unsigned unused_bits = 64 - 8 * field.bytes;
     mask = __builtin_bswap64(mask) >> unused_bits;
     bits = __builtin_bswap64(bits) >> unused_bits;
+  }
+  if (mask == ~std::uint64_t{0}) {
+    std::memcpy(packet + field.offset, &bits, sizeof bits);
+    return;
   }
   for (std::byte& byte : std::span{packet + field.offset, field.bytes}) {
     byte = (byte & ~static_cast<std::byte>(mask)) | static_cast<std::byte>(bits);

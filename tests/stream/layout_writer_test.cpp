@@ -33,6 +33,11 @@ TEST(LayoutWriter, WritesTheCounterInEitherOrderAndZeroesTheRest) {
   EXPECT_EQ(header(layout, 0x7A010203), (Octets{0, 3, 2, 1, 0, 0xEE, 0xEE, 0, 0}));
 }
 
+TEST(LayoutWriter, WritesACounterOfEightBytes) {
+  const Layout layout{.counter = {{.field = {0, 8}, .step = 2}}, .payload = {8, 1}};
+  EXPECT_EQ(header(layout, 0x8102030405060708), (Octets{2, 4, 6, 8, 10, 12, 14, 16, 0xEE}));
+}
+
 TEST(LayoutWriter, FieldsShareBytes) {
   const Layout layout{
       .counter = {{.field = {.offset = 0, .bytes = 2, .shift = 3, .bits = 9}}},

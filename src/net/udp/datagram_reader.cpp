@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t slot_alignment = 64;
 // The consumer reads a batch while it is still in the cache.
-constexpr std::size_t max_batch_bytes = 384 * detail::kib;
+constexpr std::size_t max_batch_bytes = 256 * detail::kib;
 // The stride falls to the largest of this many messages.
 constexpr std::size_t decay_messages = 256;
 
@@ -50,11 +50,14 @@ Received DatagramReader::read(std::span<Packet> packets) noexcept {
     const Segment datagram = unread_.first(std::min(datagram_bytes_, unread_.size()));
     unread_ = unread_.subspan(datagram.size());
     open_ = !unread_.empty();
-    packets[count++] = {.head = datagram,
-                        .wire_bytes = static_cast<std::uint32_t>(datagram.size()) + cut_bytes_,
-                        .token = ring_.claim(datagram),
-                        .sender = sender_,
-                        .destination = destination_};
+    Packet& packet = packets[count++];
+    packet.head = datagram;
+    packet.rest = {};
+    packet.wire_bytes = static_cast<std::uint32_t>(datagram.size()) + cut_bytes_;
+    packet.token = ring_.claim(datagram);
+    packet.arrival = {};
+    packet.sender = sender_;
+    packet.destination = destination_;
   }
   return {count != 0 ? Status::ok : Status::no_buffers, count};
 }
