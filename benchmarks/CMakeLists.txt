@@ -1,0 +1,12 @@
+find_package(CLI11 REQUIRED)
+
+add_executable(bench_udp udp.cpp udp_peers.cpp)
+target_link_libraries(bench_udp PRIVATE headrace_internal CLI11::CLI11)
+add_dependencies(bench_udp headrace_modules)
+
+if(CUDAToolkit_FOUND)
+  add_executable(bench_gpu gpu.cpp gpu_check.cu)
+  target_compile_options(bench_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+  target_link_libraries(bench_gpu PRIVATE headrace_internal CLI11::CLI11 CUDA::cudart)
+  add_dependencies(bench_gpu headrace_modules)
+endif()

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "core/system.hpp"
+
+// The other programs of the UDP benchmark. They use plain sockets on 127.0.0.1, and packets of the
+// `bench` preset.
+namespace headrace::bench {
+
+inline constexpr std::size_t header_bytes = 64;
+inline constexpr std::size_t payload_bytes = 8192;
+inline constexpr std::size_t datagram_bytes = header_bytes + payload_bytes;
+
+/// Keeps the calling thread on the `number`th of the cores that the program may use.
+void pin_to_core(unsigned number);
+
+/// Whether `payload` is that of packet `index`, by its first and last 8 bytes.
+bool stamped_with(const std::byte* payload, std::uint64_t index) noexcept;
+
+/// Sends as fast as it can, changing only counters and stamps, and returns how many packets.
+std::uint64_t flood(std::uint16_t port, bool offload, double seconds);
+
+/// The least that a receiver can do: `recvmmsg` into the same few buffers, and a look at the
+/// stamps.
+class BareReceiver {
+ public:
+  BareReceiver(bool offload, std::size_t buffer_bytes);
+  std::uint16_t port() const noexcept { return port_; }
+
+  /// Returns the packets received until a silence. With `naps`, it sleeps for a moment when the
+  /// socket is empty, which spares both ends a wake-up for each packet.
+  std::uint64_t run(bool naps) const;
+
+ private:
+  detail::Descriptor socket_;
+  std::uint16_t port_ = 0;
+  bool offload_;
+};
+
+/// Gb/s that iperf3 receives, on the same cores. Empty where it is not installed.
+std::optional<double> iperf3_gbps(double seconds);
+
+}  // namespace headrace::bench
