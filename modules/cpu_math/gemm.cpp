@@ -44,8 +44,7 @@ bool out_of_range(std::span<const float> row) noexcept {
 
 /// Writes `from`, scaled and rounded to FP16, and returns the end of what it wrote.
 float* round_all(std::span<const float> from, float scale, float* to) noexcept {
-  return std::transform(from.begin(), from.end(), to,
-                        [scale](float value) { return round_to_fp16(value * scale); });
+  return std::ranges::transform(from, to, [=](float x) { return round_to_fp16(x * scale); }).out;
 }
 
 void multiply(const float* input, std::size_t rows, const float* weights, float* output) noexcept {

@@ -28,4 +28,4 @@ std::string module_problem(std::string_view name);
 /// Defines a module's entry points. The constructor of `Type` throws SetupError if it cannot work.
 #define HEADRACE_MODULE(Type)                                                   \
   extern "C" const char* headrace_module_version() { return HEADRACE_VERSION; } \
-  extern "C" headrace::detail::Module* headrace_module_create() { return new Type; }
+  extern "C" headrace::detail::Module* headrace_module_create() { return new (Type); }

@@ -50,7 +50,7 @@ std::uint64_t parse_size(std::string_view text, std::string_view what) {
   });
   std::uint64_t number = 0;
   const char* const end = text.data() + text.size();
-  auto [rest, error] = std::from_chars(text.data(), end, number);
+  auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (rest != end && *rest == ' ') ++rest;
   const std::string suffix = to_lower({rest, end});
   for (const auto& [name, unit] : units) {
@@ -69,7 +69,7 @@ std::string format_size(std::uint64_t bytes) {
   static constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto count = static_cast<double>(bytes);
   std::size_t unit = 0;
-  for (; count >= kib; count /= kib) ++unit;
+  for (; bytes >= kib; bytes /= kib, ++unit) count /= kib;
   return fmt::format("{:.4g} {}", count, units[unit]);
 }
 
