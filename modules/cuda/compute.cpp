@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <utility>
 
 #include "core/arithmetic.hpp"
 #include "kernels.hpp"
@@ -66,7 +66,7 @@ class GpuBackend final : public compute::Backend {
   std::size_t reap(std::span<Task* const> tasks) noexcept override {
     std::size_t count = 0;
     for (; count < tasks.size(); ++count) {
-      const cudaError_t result = query_oldest();
+      const cudaError_t result = cudaEventQuery(oldest().finished.get());
       if (result == cudaErrorNotReady) break;
       auto& task = static_cast<compute::Task&>(*tasks[count]);
       const Status outcome = result == cudaSuccess ? oldest().outcome : Status::device_failed;
@@ -82,21 +82,12 @@ class GpuBackend final : public compute::Backend {
     return count;
   }
 
-  bool notify(Engine& engine) noexcept override {
-    if (query_oldest() != cudaErrorNotReady) return false;
-    if (next_to_notify_ > oldest_task_) return true;
-    const CurrentGpu current{ordinal_};
-    // On a stream of its own, since a callback holds up what follows it. Unlike a host function, a
-    // stream callback also runs after a fault of the device.
-    const auto wake = [](cudaStream_t, cudaError_t, void* sleeper) {
-      static_cast<Engine*>(sleeper)->wake();
-    };
-    if (cudaStreamWaitEvent(wake_stream_.get(), oldest().finished.get()) != cudaSuccess ||
-        cudaStreamAddCallback(wake_stream_.get(), wake, &engine, 0) != cudaSuccess) {
-      return false;
-    }
-    next_to_notify_ = oldest_task_ + 1;
-    return true;
+  // A stream callback could wake the engine, but costs the link a tenth of its rate. So the engine
+  // looks again by the clock, less often the longer a task takes.
+  Clock::time_point prepare_to_sleep(Engine& /*engine*/) noexcept override {
+    const Clock::time_point now = Clock::now();
+    if (std::exchange(next_to_await_, oldest_task_ + 1) <= oldest_task_) awaited_since_ = now;
+    return now + std::clamp<Clock::duration>((now - awaited_since_) / 4, shortest_nap, longest_nap);
   }
 
   void abandon() noexcept override {
@@ -106,6 +97,8 @@ class GpuBackend final : public compute::Backend {
   }
 
  private:
+  static constexpr std::chrono::microseconds shortest_nap{50};
+  static constexpr std::chrono::microseconds longest_nap{2000};
   static constexpr std::size_t max_launched = 256;
   // Each placement in flight has a stage: a staging buffer and a list.
   static constexpr std::size_t stages = 8;
@@ -163,18 +156,15 @@ class GpuBackend final : public compute::Backend {
   }
 
   const Launched& oldest() const noexcept { return launched_[oldest_task_ % max_launched]; }
-  cudaError_t query_oldest() const noexcept { return cudaEventQuery(oldest().finished.get()); }
 
   void synchronize() const noexcept {
-    for (const Stream* stream : {&copy_stream_, &work_stream_, &wake_stream_}) {
-      cudaStreamSynchronize(stream->get());
-    }
+    cudaStreamSynchronize(copy_stream_.get());
+    cudaStreamSynchronize(work_stream_.get());
   }
 
   int ordinal_;
   Stream copy_stream_ = make_stream();
   Stream work_stream_ = make_stream();
-  Stream wake_stream_ = make_stream();
   Event copied_ = make_event();
   std::size_t stage_bytes_;
   std::shared_ptr<std::byte> staging_;
@@ -185,7 +175,8 @@ class GpuBackend final : public compute::Backend {
 
   std::uint64_t next_task_ = 0;
   std::uint64_t oldest_task_ = 0;
-  std::uint64_t next_to_notify_ = 0;
+  std::uint64_t next_to_await_ = 0;
+  Clock::time_point awaited_since_;
   std::uint64_t next_stage_ = 0;
   std::uint64_t oldest_stage_ = 0;
 };

@@ -21,9 +21,9 @@ class Executor {
   /// outcome set.
   virtual std::size_t reap(std::span<Task* const> tasks) noexcept = 0;
 
-  /// Called with tasks launched: arranges for `engine.wake()` when the oldest finishes. Returns
-  /// false if the engine should poll instead of sleeping.
-  virtual bool notify(Engine& engine) noexcept = 0;
+  /// Called with tasks launched: returns when `reap()` should next be called. That may be
+  /// `time_point::max()` if it has arranged for `engine.wake()` when the oldest finishes.
+  virtual Clock::time_point prepare_to_sleep(Engine& engine) noexcept = 0;
 
   /// Forgets every launched task, and returns once the device has let go of them.
   virtual void abandon() noexcept = 0;

@@ -91,7 +91,7 @@ std::size_t TaskQueue::complete_finished() {
 Clock::time_point TaskQueue::prepare_to_sleep() noexcept {
   if (in_flight() == 0) return never;
   const bool waiting_on_device = completed_ == finished_ && finished_ != launched_;
-  return waiting_on_device && executor_->notify(engine()) ? never : at_once;
+  return waiting_on_device ? executor_->prepare_to_sleep(engine()) : at_once;
 }
 
 void TaskQueue::halt() noexcept {

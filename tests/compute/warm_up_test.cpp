@@ -34,7 +34,9 @@ class FaultyBackend final : public Backend {
     }
     return tasks.size();
   }
-  bool notify(Engine& /*engine*/) noexcept override { return false; }
+  Clock::time_point prepare_to_sleep(Engine& /*engine*/) noexcept override {
+    return Clock::time_point::min();
+  }
   void abandon() noexcept override {}
 
  private:

@@ -48,7 +48,10 @@ class FakeExecutor final : public detail::Executor {
     return finished.size();
   }
 
-  bool notify(Engine& /*engine*/) noexcept override { return ++script_.notifications != 0; }
+  Clock::time_point prepare_to_sleep(Engine& /*engine*/) noexcept override {
+    ++script_.notifications;
+    return Clock::time_point::max();
+  }
   void abandon() noexcept override { script_.held.clear(); }
 
  private:
