@@ -12,6 +12,8 @@ using namespace std::chrono_literals;
 constexpr auto gather_time = 1ms;
 /// After a stop, the longest to go on taking what a live source already holds.
 constexpr auto drain_time = 250ms;
+/// And the shortest, since a queue may say `again` for a moment to let packets gather.
+constexpr auto least_drain_time = 1ms;
 /// Windows may be let go of on any thread, which wakes nobody.
 constexpr auto held_window_check = 500us;
 
@@ -50,7 +52,6 @@ void Intake::request_end() noexcept {
 
 void Intake::close_until(std::uint64_t index) noexcept {
   close_index_ = std::max(index, close_index_.value_or(0));
-  engine().wake();
 }
 
 bool Intake::drained() const noexcept {
@@ -110,8 +111,10 @@ bool Intake::take_batch() noexcept {
     close_index_.reset();
     return true;
   }
-  const bool end_requested = end_requested_;
-  if (end_requested) end_time_ = std::min(*end_time_, queue_.live() ? now_ + drain_time : now_);
+  if (end_requested_ && end_when_empty_ == never) {
+    end_time_ = std::min(*end_time_, queue_.live() ? now_ + drain_time : now_);
+    end_when_empty_ = now_ + least_drain_time;
+  }
   if (now_ >= *end_time_ || arrived_ == count_limit_) {
     end();
     return true;
@@ -128,7 +131,7 @@ bool Intake::take_batch() noexcept {
     case Status::no_buffers:
       return false;
     case Status::again:
-      if (end_requested || now_ >= silence_limit()) break;
+      if (now_ >= silence_limit()) break;
       if (now_ < flush_time()) return false;
       sequencer_.flush();
       unflushed_since_.reset();
@@ -195,7 +198,8 @@ Clock::time_point Intake::flush_time() const noexcept {
 }
 
 Clock::time_point Intake::silence_limit() const noexcept {
-  return stop_on_idle_ && arrived_ != 0 ? last_packet_time_ + *stop_on_idle_ : never;
+  return std::min(end_when_empty_,
+                  stop_on_idle_ && arrived_ != 0 ? last_packet_time_ + *stop_on_idle_ : never);
 }
 
 // The queue and the compute context wake the engine for packets and for finished tasks.
@@ -209,7 +213,7 @@ Clock::time_point Intake::prepare_to_sleep() noexcept {
     return std::min(time, Clock::now() + held_window_check);
   }
   if (ended_) return time;
-  if (queue_status_ == Status::ok) return at_once;
+  if (queue_status_ == Status::ok || close_index_) return at_once;
   if (queue_status_ == Status::again) time = std::min({time, flush_time(), silence_limit()});
   return std::min(time, *end_time_);
 }

@@ -80,6 +80,7 @@ class Intake final : public Context {
 
   Clock::time_point now_;
   std::optional<Clock::time_point> end_time_;  // Set by the first poll.
+  Clock::time_point end_when_empty_ = never;
   std::optional<Clock::time_point> gathering_since_;
   std::optional<Clock::time_point> unflushed_since_;  // The latest packet that fitted the layout.
   Clock::time_point first_packet_time_;

@@ -77,6 +77,7 @@ Status DatagramReader::read_batch(std::size_t wanted) noexcept {
   }
   const int count = ::recvmmsg(descriptor_, headers_.data(), static_cast<unsigned>(limit),
                                MSG_DONTWAIT | MSG_TRUNC, nullptr);
+  emptied_ = count < static_cast<int>(limit);
   if (count <= 0) {
     if (count == 0 || errno == EAGAIN || errno == EINTR) return Status::again;
     error_ = errno;

@@ -30,6 +30,9 @@ class DatagramReader {
   /// As `RxQueue::receive()`, with at most one system call.
   Received read(std::span<Packet> packets) noexcept;
 
+  /// Whether the last system call emptied the socket, and all that it brought has been read.
+  bool caught_up() const noexcept { return emptied_ && !open_ && next_message_ == batch_size_; }
+
   /// The errno behind `io_failed`.
   int error() const noexcept { return error_; }
   /// The kernel's count of drops when the latest message arrived, if SO_RXQ_OVFL is on.
@@ -85,6 +88,7 @@ class DatagramReader {
 
   Endpoint destination_;
   std::uint32_t drops_seen_ = 0;
+  bool emptied_ = false;
   int error_ = 0;
 };
 

@@ -6,6 +6,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
+#include "net/coalescer.hpp"
 #include "net/transports.hpp"
 #include "net/udp/datagram_reader.hpp"
 
@@ -36,18 +37,23 @@ class UdpRx final : public RxQueue {
     std::size_t asked_buffer_bytes;
     std::size_t granted_buffer_bytes;
     bool offload;
+    bool coalesce;
   };
 
   UdpRx(Engine& engine, const Device& device, std::size_t pool_bytes, Setup setup)
       : RxQueue(engine),
         setup_(std::move(setup)),
         ring_(device, pool_bytes, DatagramReader::max_message_bytes),
-        reader_(setup_.socket, ring_) {}
+        reader_(setup_.socket, ring_),
+        coalescer_(setup_.coalesce ? setup_.granted_buffer_bytes : 0) {}
 
   Received receive(std::span<Packet> packets) noexcept override {
+    awaited_ = false;
+    if (state() != ContextState::running) return {Status::not_running};
     const Received received =
-        state() == ContextState::running ? reader_.read(packets) : Received{Status::not_running};
+        coalescer_.napping() ? Received{Status::again} : reader_.read(packets);
     awaited_ = received.status == Status::again;
+    if (received.status == Status::ok) coalescer_.count(received.count, reader_.caught_up());
     return received;
   }
 
@@ -85,12 +91,15 @@ class UdpRx final : public RxQueue {
   std::size_t progress() override { return 0; }
 
   Clock::time_point prepare_to_sleep() noexcept override {
-    return awaited_ ? wake_when_readable(setup_.socket.descriptor()) : never;
+    if (!awaited_) return never;
+    return coalescer_.napping() ? coalescer_.nap_end()
+                                : wake_when_readable(setup_.socket.descriptor());
   }
 
   Setup setup_;
   PacketRing ring_;
   DatagramReader reader_;
+  Coalescer coalescer_;
   bool awaited_ = false;
   mutable std::uint64_t drops_ = 0;  // Widens the kernel's 32 bits.
 };
@@ -101,6 +110,7 @@ std::unique_ptr<RxQueue> open_udp_rx(Engine& engine, const Device& device, Uri& 
                                      const RxOptions& options) {
   const std::uint64_t buffer_bytes = uri.take_size("buffer").value_or(default_buffer_bytes);
   const bool wants_offload = uri.take_switch("offload").value_or(true);
+  const bool coalesce = uri.take_switch("coalesce").value_or(true);
   uri.refuse_unknown();
   if (buffer_bytes == 0 || buffer_bytes > detail::gib) {
     throw SetupError(fmt::format("a socket's buffer cannot have {}; give 1 B to 1 GiB",
@@ -115,7 +125,7 @@ std::unique_ptr<RxQueue> open_udp_rx(Engine& engine, const Device& device, Uri& 
   socket.bind();
   return std::make_unique<UdpRx>(
       engine, device, options.pool_bytes,
-      UdpRx::Setup{std::move(socket), asked_bytes, granted_bytes, offload});
+      UdpRx::Setup{std::move(socket), asked_bytes, granted_bytes, offload, coalesce});
 }
 
 }  // namespace headrace::net
