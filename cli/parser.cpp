@@ -49,14 +49,6 @@ Subcommand declare(CLI::App& parent, Command& command, const Usage& usage) {
   return subcommand;
 }
 
-/// The words that nothing took, an unknown flag first: its value may have pushed others out.
-std::vector<std::string> extras_of(const CLI::App& app) {
-  std::vector<std::string> extras = app.remaining();
-  std::erase(extras, "--");
-  std::ranges::stable_partition(extras, is_flag);
-  return extras;
-}
-
 void refuse_unknown_command(const CLI::App& app, const std::vector<Subcommand>& subcommands) {
   std::vector<std::string_view> names;
   names.reserve(subcommands.size());
@@ -77,19 +69,23 @@ void refuse_unknown_command(const CLI::App& app, const std::vector<Subcommand>& 
 }
 
 void refuse_extras(const Subcommand& subcommand) {
-  const std::vector<std::string> extras = extras_of(*subcommand.app);
+  std::vector<std::string> extras = subcommand.app->remaining();
+  std::erase(extras, "--");
   if (extras.empty()) return;
   const std::string& name = subcommand.app->get_name();
-  const std::string& word = extras.front();
-  if (!is_flag(word)) {
-    throw SetupError(fmt::format("{0} has no use for the argument {1}; see `headrace {0} --help`",
-                                 name, quote(word)));
-  }
+  // An unknown flag is named first: its value may have pushed other words out.
+  const auto first_flag = std::ranges::find_if(extras, is_flag);
+  const std::string& word = first_flag != extras.end() ? *first_flag : extras.front();
   std::vector<std::string_view> flags;
   for (const auto& [option, declared] : subcommand.options) {
     if (is_flag(option.name)) flags.emplace_back(option.name);
   }
   const std::string flag = word.substr(0, word.find('='));
+  // A flag that is known is left over only after "--".
+  if (!is_flag(word) || std::ranges::find(flags, flag) != flags.end()) {
+    throw SetupError(fmt::format("{0} has no use for the argument {1}; see `headrace {0} --help`",
+                                 name, quote(word)));
+  }
   throw SetupError(
       fmt::format("{} has no option {}; {}", name, quote(flag), detail::suggest(flag, flags)));
 }

@@ -90,13 +90,7 @@ Outcome ReceiveJob::run(Messages& messages, const Progress& progress) {
   }
   usage_ = sampler_.finish();
 
-  messages.warn(receiver_.report().warnings);
-  if (const std::uint64_t rows = receiver_.stats().rows_out_of_range; rows != 0) {
-    messages.warn(fmt::format(
-        "FP16 cannot hold the samples of {} rows, whose results are not to be trusted; use "
-        "--workload gemm, or scale the samples",
-        rows));
-  }
+  warn_at_end(messages);
   judge(outcome);
   return outcome;
 }
@@ -130,6 +124,22 @@ void ReceiveJob::take_windows(Messages& messages, const Progress& progress) {
       }
     }
     progress(stats);
+  }
+}
+
+void ReceiveJob::warn_at_end(Messages& messages) const {
+  messages.warn(receiver_.report().warnings);
+  if (const std::uint64_t rows = receiver_.stats().rows_out_of_range; rows != 0) {
+    messages.warn(fmt::format(
+        "FP16 cannot hold the samples of {} rows, whose results are not to be trusted; use "
+        "--workload gemm, or scale the samples",
+        rows));
+  }
+  // With a wrong counter every packet is a suspect, and one of them still starts a stream.
+  const Ledger ledger = receiver_.stats().ledger;
+  if (ledger.placed != 0 && ledger.stray + ledger.malformed > ledger.placed) {
+    messages.warn(
+        with_hint(fmt::format("placed only {} of {} packets", ledger.placed, ledger.received)));
   }
 }
 

@@ -59,6 +59,7 @@ class ReceiveJob {
   ReceiveJob(const ReceiveOptions& options, WindowFiles files);
 
   void take_windows(Messages& messages, const Progress& progress);
+  void warn_at_end(Messages& messages) const;
   void judge(Outcome& outcome) const;
   std::string with_hint(const std::string& finding) const;
 

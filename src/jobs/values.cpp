@@ -78,9 +78,9 @@ std::optional<Rate> to_rate(std::string_view text) {
 std::uint64_t parse_count(std::string_view text, std::string_view what, std::uint64_t least,
                           std::uint64_t most) {
   std::uint64_t number = 0;
-  const char* const end = text.data() + text.size();
-  const auto [rest, error] = std::from_chars(text.data(), end, number);
-  if (error == std::errc{} && rest == end && number >= least && number <= most) return number;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const bool whole_text = error == std::errc{} && rest == text.data() + text.size();
+  if (whole_text && number >= least && number <= most) return number;
   const bool bounded =
       most != std::numeric_limits<std::uint64_t>::max() || error == std::errc::result_out_of_range;
   refuse(text, what,

@@ -74,6 +74,13 @@ def test_packets_shorter_than_the_layout(capture, port):
     receive(capture, "bench", *port).failed(2, "69 bytes", "8256")
 
 
+def test_a_counter_in_the_wrong_place(layout):
+    capture = wire.write_capture(packet(n << 20) for n in range(20))
+    (warning,) = receive(capture, layout).succeeded().warnings
+    assert "only 1 of 20" in warning
+    assert "[counter]" in warning
+
+
 def test_a_misspelt_preset(capture):
     receive(capture, "bnech").failed(2, "'bnech'", "did you mean 'bench'")
 

@@ -58,6 +58,7 @@ def test_help_has_examples_that_parse(command):
         ("receive mem:// --layout bench --reorder-depth 3", ["reorder depth", "4 to"]),
         ("receive mem:// --layout bench --window-packets 99999999999", ["window", "1 to"]),
         ("receive mem:// --layout bench --workload-batch-bytes 0", ["batch bytes"]),
+        ("receive --layout bench -- x --count", ["no use for", "'--count'"]),
         ("devices demo", ["'demo'"]),
     ],
 )

@@ -117,6 +117,20 @@ def test_a_signal_ends_a_run_as_its_end_would(layout, number):
     assert np.load("mask.npy").tolist() == [[True] * 4, [True, True, False, False]]
 
 
+def test_a_signal_ends_a_run_on_a_stalled_pipe(layout):
+    arguments = ("--layout", layout, "--port", wire.PORT, "--window-packets", 4, "--output", "out")
+    reader, writer = os.pipe()
+    with (
+        open(reader),
+        open(writer),
+        Background("receive", "-", *arguments, stdin=reader) as stalled,
+    ):
+        os.write(writer, wire.pcap(wire.frame(wire.packet(n)) for n in range(6)))
+        wait_until(Path("out").exists)
+        stalled.interrupt().succeeded()
+    assert Path("out").read_bytes() == wire.payloads(range(6))
+
+
 def test_a_second_signal_kills_a_run_that_is_stuck():
     with Background("receive", "mem://", "--layout", "bench", "--output", "-") as stuck:
         assert os.read(stuck.process.stdout.fileno(), 1)
