@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "headrace/headrace.hpp"
+#include "jobs/receive.hpp"
 #include "support/support.hpp"
 
 namespace {
@@ -114,6 +115,35 @@ TEST(Allocation, NoneAtEitherEndOfUdp) {
   }};
   while (!ready) std::this_thread::yield();
   EXPECT_EQ(allocations_of(receiver), 0U);
+}
+
+TEST(Allocation, NoneForAWindowWrittenToFiles) {
+  struct Unheard final : jobs::Messages {
+    void note(std::string_view /*text*/) override {}
+    void show_warning(std::string_view /*text*/) override {}
+  };
+  // The job's reports, at its start and its end, do allocate.
+  const auto allocations_for = [](std::uint64_t packets) {
+    const TemporaryFolder folder;
+    jobs::FileClaims claims;
+    jobs::ReceiveJob job{
+        {.source = "mem://",
+         .layout = "bench",
+         .receiver = {.workload = Workload::fft, .window_packets = 2, .count = packets},
+         .output = folder.path("out"),
+         .mask = folder.path("mask.npy"),
+         .results = folder.path("results.npy")},
+        claims};
+    Unheard messages;
+    const std::size_t before = allocations;
+    const bool ok = job.run(messages, [](const StreamStats& /*stats*/) {}).ok();
+    const std::size_t count = allocations - before;
+    EXPECT_TRUE(ok);
+    EXPECT_EQ(job.summary().stats.windows, packets / 2);
+    return count;
+  };
+  const std::size_t for_few = allocations_for(20);
+  EXPECT_LE(allocations_for(400), for_few);
 }
 
 }  // namespace
