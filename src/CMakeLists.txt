@@ -10,6 +10,12 @@ target_link_libraries(headrace PRIVATE
   fmt::fmt hwy::hwy nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
   Threads::Threads ${CMAKE_DL_LIBS})
 
+# Each task library names its own dependencies.
+file(GLOB task_libraries CONFIGURE_DEPENDS tasks/*/dependencies.cmake)
+foreach(dependencies ${task_libraries})
+  include(${dependencies})
+endforeach()
+
 # Calls within the library are direct and can be inlined.
 target_compile_options(headrace PRIVATE -fno-semantic-interposition)
 target_link_options(headrace PRIVATE LINKER:-Bsymbolic-functions)

@@ -34,7 +34,11 @@ class Gpu final : public detail::DeviceBackend, public compute::Provider {
   }
 
   const DeviceInfo& info() const noexcept override { return info_; }
-  bool has(Capability /*capability*/) const override { return true; }
+  bool has(Capability capability) const override {
+    using enum Capability;
+    return capability == place || capability == fft || capability == gemm ||
+           capability == gemm_fp16;
+  }
   std::optional<DeviceUsage> usage() const override { return nvml_.usage(); }
 
   detail::Registration register_memory(std::span<std::byte> memory, Access access) override {

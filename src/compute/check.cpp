@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "compute/backend.hpp"
+#include "core/chain_walk.hpp"
 
 namespace headrace::compute {
 namespace {
@@ -16,12 +17,6 @@ std::uintptr_t address(const Buffer& buffer) noexcept {
   return reinterpret_cast<std::uintptr_t>(buffer.data());
 }
 
-// The host and its devices share one address space, so addresses alone tell.
-bool overlap(const Buffer& one, const Buffer& other) noexcept {
-  return std::max(address(one), address(other)) <
-         std::min(address(one) + one.size_bytes(), address(other) + other.size_bytes());
-}
-
 Status check_buffers(const Device& device, const Buffer& input,
                      std::initializer_list<Buffer> outputs) noexcept {
   if (const Status status = input.check(device, Access::read_only); status != Status::ok) {
@@ -31,7 +26,7 @@ Status check_buffers(const Device& device, const Buffer& input,
     if (const Status status = output.check(device, Access::read_write); status != Status::ok) {
       return status;
     }
-    const auto collides = [&](const Buffer& other) { return overlap(output, other); };
+    const auto collides = [&](const Buffer& other) { return detail::overlap(output, other); };
     if (collides(input) || std::any_of(outputs.begin(), &output, collides)) {
       return Status::invalid_argument;
     }

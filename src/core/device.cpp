@@ -15,7 +15,8 @@ namespace {
 
 // In the order of the enumerators.
 constexpr auto capability_names =
-    std::to_array<std::string_view>({"place", "fft", "gemm", "gemm_fp16"});
+    std::to_array<std::string_view>({"place", "fft", "gemm", "gemm_fp16", "dma", "compress", "sha",
+                                     "aes_gcm", "erasure", "comch", "sync_event"});
 
 }  // namespace
 
@@ -27,8 +28,9 @@ std::string_view to_string(Capability capability) noexcept {
   return capability_names[static_cast<std::size_t>(capability)];
 }
 
-Device::Device(std::shared_ptr<detail::DeviceBackend> backend) noexcept
-    : backend_(std::move(backend)) {}
+Device::Device(std::shared_ptr<detail::DeviceBackend> backend,
+               const DeviceOptions& options) noexcept
+    : backend_(std::move(backend)), options_(options) {}
 
 const DeviceInfo& Device::info() const noexcept { return backend_->info(); }
 
@@ -54,9 +56,9 @@ std::vector<Device> list_devices() {
   return devices;
 }
 
-Device open_device(std::string_view name) {
+Device open_device(std::string_view name, const DeviceOptions& options) {
   std::string wanted = detail::to_lower(name);
-  if (wanted == "cpu") return Device{detail::host_device()};
+  if (wanted == "cpu") return Device{detail::host_device(), options};
   if (wanted == "cuda") wanted = "cuda:0";
 
   if (wanted.starts_with("cuda:")) {
@@ -74,9 +76,9 @@ Device open_device(std::string_view name) {
                                detail::quote(name), fmt::join(names, ", ")));
 }
 
-Device open_device(Capability capability) {
+Device open_device(Capability capability, const DeviceOptions& options) {
   // The CPU is asked first so that no GPU library is loaded for nothing.
-  if (Device cpu{detail::host_device()}; cpu.has(capability)) return cpu;
+  if (Device cpu{detail::host_device(), options}; cpu.has(capability)) return cpu;
   for (const Device& device : list_devices()) {
     if (device.has(capability)) return device;
   }

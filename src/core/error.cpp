@@ -21,6 +21,13 @@ std::string_view to_string(Status status) noexcept {
     case Status::too_large: return "too_large";
     case Status::io_failed: return "io_failed";
     case Status::device_failed: return "device_failed";
+    case Status::destination_too_small: return "destination_too_small";
+    case Status::corrupt_data: return "corrupt_data";
+    case Status::authentication_failed: return "authentication_failed";
+    case Status::too_many_erasures: return "too_many_erasures";
+    case Status::forged_export: return "forged_export";
+    case Status::stale_export: return "stale_export";
+    case Status::peer_gone: return "peer_gone";
       // clang-format on
   }
   return "unknown";

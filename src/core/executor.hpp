@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <span>
 
+#include "headrace/core/chain.hpp"
 #include "headrace/core/engine.hpp"
 #include "headrace/core/task.hpp"
 
@@ -28,7 +29,13 @@ class Executor {
   /// Forgets every launched task, and returns once the device has let go of them.
   virtual void abandon() noexcept = 0;
 
- protected:
+  /// If false, tasks complete as they finish: `reap()` is given all that are launched, sets the
+  /// outcomes of whichever have finished, and its result is ignored.
+  virtual bool finishes_in_order() const noexcept { return true; }
+
+  /// What a task that succeeded has written, which is what a fault device corrupts.
+  virtual Chain output(const Task& /*task*/) const noexcept { return {}; }
+
   static void set_outcome(Task& task, Status outcome) noexcept { task.outcome_ = outcome; }
 };
 

@@ -42,7 +42,9 @@ class HostDevice final : public DeviceBackend {
   const DeviceInfo& info() const noexcept override { return info_; }
 
   bool has(Capability capability) const override {
-    return capability == Capability::place || module_problem("cpu_math").empty();
+    const bool needs_math = capability == Capability::fft || capability == Capability::gemm ||
+                            capability == Capability::gemm_fp16;
+    return !needs_math || module_problem("cpu_math").empty();
   }
 
   Registration register_memory(std::span<std::byte> /*memory*/, Access /*access*/) override {

@@ -65,14 +65,35 @@ void TaskQueue::launch() noexcept {
 }
 
 std::size_t TaskQueue::progress() {
+  if (finished_ != launched_)
+    executor_->finishes_in_order() ? reap_in_order() : reap_in_any_order();
+  launch();
+  return complete_finished();
+}
+
+void TaskQueue::reap_in_order() noexcept {
   while (finished_ != launched_) {
     const auto tasks = contiguous(finished_, launched_);
     const std::size_t count = executor_->reap(tasks);
     finished_ += count;
     if (count < tasks.size()) break;
   }
-  launch();
-  return complete_finished();
+}
+
+void TaskQueue::reap_in_any_order() noexcept {
+  for (std::uint64_t number = finished_; number != launched_;) {
+    const auto tasks = contiguous(number, launched_);
+    executor_->reap(tasks);
+    number += tasks.size();
+  }
+  // Each finished task moves ahead of those that still wait, which keep their order.
+  for (std::uint64_t number = finished_; number != launched_; ++number) {
+    if (ring_[number & ring_mask_]->outcome_ == Status::in_flight) continue;
+    for (std::uint64_t at = number; at != finished_; --at) {
+      std::swap(ring_[at & ring_mask_], ring_[(at - 1) & ring_mask_]);
+    }
+    ++finished_;
+  }
 }
 
 // The counts move before each callback, so that it may submit, stop the context or throw.

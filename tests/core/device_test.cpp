@@ -54,7 +54,7 @@ enum class ModuleFile : std::uint8_t { missing, damaged, foreign };
     for (const ModuleInfo& module : list_modules()) std::cerr << module.problem << '\n';
     std::cerr << test::why_no_device("cuda:0").value_or("") << '\n';
     std::cerr << list_devices().size() << " device with "
-              << open_device("cpu").capabilities().size() << " capability\n";
+              << "fft is " << open_device("cpu").has(Capability::fft) << "\n";
     try {
       open_device(Capability::fft);
     } catch (const SetupError& error) {
@@ -69,7 +69,7 @@ void expect_report(ModuleFile file, const testing::Matcher<const std::string&>& 
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(report_modules(file), testing::ExitedWithCode(0),
               AllOf(problem, HasSubstr("or use the device 'cpu'"),
-                    HasSubstr("1 device with 1 capability"), HasSubstr("no device can run fft")));
+                    HasSubstr("1 device with fft is 0"), HasSubstr("no device can run fft")));
 }
 
 TEST(Modules, AMissingOneSaysWhatToInstall) {

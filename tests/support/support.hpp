@@ -67,6 +67,13 @@ class OnDevice : public testing::TestWithParam<std::string> {
   static Device device() { return open_device(GetParam()); }
 };
 
+/// A fixture for a task library's suite, whose parameter is the number of worker threads: see
+/// HEADRACE_INLINE_AND_ON_THREADS.
+class OnCpu : public testing::TestWithParam<std::size_t> {
+ protected:
+  static Device device() { return open_device("cpu", {.worker_threads = GetParam()}); }
+};
+
 }  // namespace test
 }  // namespace headrace
 
@@ -84,4 +91,9 @@ class OnDevice : public testing::TestWithParam<std::string> {
 #define HEADRACE_ON_EVERY_DEVICE(Suite)                                                        \
   INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values("cpu", "cuda:0"), [](const auto& test) { \
     return test.param.substr(0, test.param.find(':'));                                         \
+  })
+
+#define HEADRACE_INLINE_AND_ON_THREADS(Suite)                                       \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values(0, 3), [](const auto& test) { \
+    return test.param == 0 ? "inline" : "threads";                                  \
   })

@@ -17,7 +17,19 @@ class DeviceBackend;
 enum class DeviceKind : std::uint8_t { cpu, gpu };
 
 /// A kind of task that a device can run.
-enum class Capability : std::uint8_t { place, fft, gemm, gemm_fp16 };
+enum class Capability : std::uint8_t {
+  place,
+  fft,
+  gemm,
+  gemm_fp16,
+  dma,
+  compress,
+  sha,
+  aes_gcm,
+  erasure,
+  comch,
+  sync_event,
+};
 
 std::string_view to_string(DeviceKind kind) noexcept;
 std::string_view to_string(Capability capability) noexcept;
@@ -39,13 +51,22 @@ struct DeviceUsage {
   double memory_percent = 0;
 };
 
+struct DeviceOptions {
+  /// Threads that each context of a task library has on the CPU: at most 256. With none, tasks run
+  /// inside `Engine::poll()`. With several, they run at the same time.
+  std::size_t worker_threads = 0;
+};
+
 /// A copyable handle to a device. Safe on any thread.
 class Device {
  public:
-  explicit Device(std::shared_ptr<detail::DeviceBackend> backend) noexcept;
+  explicit Device(std::shared_ptr<detail::DeviceBackend> backend,
+                  const DeviceOptions& options = {}) noexcept;
 
   const DeviceInfo& info() const noexcept;
   const std::string& name() const noexcept { return info().name; }
+
+  const DeviceOptions& options() const noexcept { return options_; }
 
   /// May load the module that provides the capability.
   bool has(Capability capability) const;
@@ -59,16 +80,17 @@ class Device {
 
  private:
   std::shared_ptr<detail::DeviceBackend> backend_;
+  DeviceOptions options_;
 };
 
 /// Every device that can be opened, the CPU first.
 std::vector<Device> list_devices();
 
 /// Opens "cpu" or "cuda:N". Throws SetupError, and never falls back to another device.
-Device open_device(std::string_view name);
+Device open_device(std::string_view name, const DeviceOptions& options = {});
 
 /// Opens the first device of `list_devices()` that has `capability`. Throws SetupError.
-Device open_device(Capability capability);
+Device open_device(Capability capability, const DeviceOptions& options = {});
 
 /// An optional part of the library, loaded when first needed.
 struct ModuleInfo {

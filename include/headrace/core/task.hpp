@@ -52,7 +52,8 @@ class Task {
   Status outcome_ = Status::ok;
 };
 
-/// A context that takes tasks and completes each exactly once, in the order submitted.
+/// A context that takes tasks and completes each exactly once: in the order submitted, unless its
+/// library says otherwise.
 class TaskQueue : public Context {
  public:
   ~TaskQueue() override;
@@ -74,7 +75,7 @@ class TaskQueue : public Context {
     if (state() != ContextState::running) return task.status_ = Status::not_running;
     if (in_flight() == depth_) return task.status_ = Status::queue_full;
     task.queue_ = this;
-    task.status_ = Status::in_flight;
+    task.status_ = task.outcome_ = Status::in_flight;
     ring_[submitted_++ & ring_mask_] = &task;
     return Status::ok;
   }
@@ -89,6 +90,8 @@ class TaskQueue : public Context {
   Clock::time_point prepare_to_sleep() noexcept final;
   void halt() noexcept final;
   void drop(Task& task) noexcept;
+  void reap_in_order() noexcept;
+  void reap_in_any_order() noexcept;
   std::size_t complete_finished();
   std::span<Task* const> contiguous(std::uint64_t begin, std::uint64_t end) const noexcept;
 
