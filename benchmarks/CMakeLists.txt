@@ -4,6 +4,11 @@ add_executable(bench_udp udp.cpp udp_peers.cpp)
 target_link_libraries(bench_udp PRIVATE headrace_internal CLI11::CLI11)
 add_dependencies(bench_udp headrace_modules)
 
+# It calls the task libraries' dependencies directly too.
+add_executable(bench_tasks tasks.cpp tasks_codecs.cpp tasks_crypto.cpp)
+target_link_libraries(bench_tasks PRIVATE
+  headrace_internal crypto deflate isal lz4 zstd)
+
 if(CUDAToolkit_FOUND)
   add_executable(bench_gpu gpu.cpp gpu_check.cu)
   target_compile_options(bench_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)

@@ -1,0 +1,7 @@
+#include "tasks.hpp"
+
+namespace headrace::bench {
+
+void compare_codecs() {}
+
+}  // namespace headrace::bench
