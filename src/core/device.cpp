@@ -21,7 +21,8 @@ constexpr auto capability_names =
 }  // namespace
 
 std::string_view to_string(DeviceKind kind) noexcept {
-  return kind == DeviceKind::cpu ? "cpu" : "gpu";
+  constexpr auto names = std::to_array<std::string_view>({"cpu", "gpu", "network", "rdma"});
+  return names[static_cast<std::size_t>(kind)];
 }
 
 std::string_view to_string(Capability capability) noexcept {

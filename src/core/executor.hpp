@@ -36,6 +36,8 @@ class Executor {
   /// What a task that succeeded has written, which is what a fault device corrupts.
   virtual Chain output(const Task& /*task*/) const noexcept { return {}; }
 
+  /// `in_flight` until it is set. Not to be asked while another thread may set it.
+  static Status outcome_of(const Task& task) noexcept { return task.outcome_; }
   static void set_outcome(Task& task, Status outcome) noexcept { task.outcome_ = outcome; }
 };
 

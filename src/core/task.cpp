@@ -11,12 +11,10 @@
 namespace headrace {
 namespace {
 
-constexpr std::size_t max_depth = std::size_t{1} << 20;
-
 std::size_t checked_depth(std::size_t depth) {
-  if (depth == 0 || depth > max_depth) {
+  if (depth == 0 || depth > TaskQueue::max_depth) {
     throw SetupError(
-        fmt::format("a task queue cannot be {} deep; choose 1 to {}", depth, max_depth));
+        fmt::format("a task queue cannot be {} deep; choose 1 to {}", depth, TaskQueue::max_depth));
   }
   return depth;
 }
@@ -39,6 +37,7 @@ TaskQueue::TaskQueue(Engine& engine, Device device, std::size_t depth,
                      std::unique_ptr<detail::Executor> executor)
     : Context(engine),
       device_(std::move(device)),
+      library_executor_(executor.get()),
       executor_(std::move(executor)),
       depth_(checked_depth(depth)),
       ring_(std::bit_ceil(depth_)),

@@ -12,9 +12,22 @@ namespace headrace {
 
 namespace detail {
 class DeviceBackend;
-}
+struct FaultSource;
+}  // namespace detail
 
-enum class DeviceKind : std::uint8_t { cpu, gpu };
+enum class DeviceKind : std::uint8_t {
+  cpu,
+  gpu,
+  network,  ///< A function of a network card, with its RDMA device if any, or a representor.
+  rdma,     ///< An RDMA device that is not a function, such as one in software.
+};
+
+enum class FunctionKind : std::uint8_t {
+  physical,
+  virtual_function,  ///< SR-IOV.
+  scalable,          ///< A subfunction: it shares its parent's PCI address.
+  representor,       ///< The port of a card's switch that leads to a function.
+};
 
 /// A kind of task that a device can run.
 enum class Capability : std::uint8_t {
@@ -32,17 +45,47 @@ enum class Capability : std::uint8_t {
 };
 
 std::string_view to_string(DeviceKind kind) noexcept;
+std::string_view to_string(FunctionKind kind) noexcept;
 std::string_view to_string(Capability capability) noexcept;
+
+struct NetworkInterface {
+  std::string name;
+  std::string mac;
+  std::uint32_t mtu_bytes = 0;  ///< 0 if unknown.
+  std::string port_name;        ///< On the card's switch: "p0", "pf0vf1".
+};
+
+/// What the kernel says of a network or RDMA device. Other devices are given by their names.
+struct NetworkInfo {
+  std::optional<FunctionKind> function;  ///< Empty for the kind `rdma`.
+  std::string driver;
+  std::vector<NetworkInterface> interfaces;
+  std::vector<std::string> verbs_names;  ///< "mlx5_0"
+  /// The function that this one was made from, whose switch it is on, or that it runs over.
+  std::string parent;
+  /// A representor's function, or a function's representor, if that can be seen from here.
+  std::string partner;
+  /// A representor of another host's function, as a BlueField has for its host.
+  bool represents_other_host = false;
+};
 
 /// What a device is. A string is empty where the device has no such thing.
 struct DeviceInfo {
-  std::string name;  ///< "cpu", "cuda:0"
+  std::string name;  ///< "cpu", "cuda:0", "ens1f0"
   DeviceKind kind = DeviceKind::cpu;
   std::string model;
   std::string pci_address;  ///< "0000:03:00.0"
   std::string driver_version;
   std::string firmware_version;
   std::size_t memory_bytes = 0;
+  std::optional<NetworkInfo> network;
+};
+
+/// The most that one kind of task can be given.
+struct Limits {
+  std::size_t buffer_bytes = 0;    ///< In one buffer or chain. SIZE_MAX if only memory bounds it.
+  std::size_t chain_segments = 0;  ///< 1 if the tasks take no chains.
+  std::size_t queue_depth = 0;
 };
 
 /// The share of the driver's last sampling period in which each part of a GPU was busy.
@@ -72,6 +115,12 @@ class Device {
   bool has(Capability capability) const;
   std::vector<Capability> capabilities() const;
 
+  /// Throws SetupError unless the device has the capability.
+  Limits limits(Capability capability) const;
+
+  /// Empty if the kernel does not say, or the device spans several nodes.
+  std::optional<unsigned> numa_node() const;
+
   /// Empty where the device or its driver does not say. May block for milliseconds.
   std::optional<DeviceUsage> usage() const;
 
@@ -79,14 +128,19 @@ class Device {
   detail::DeviceBackend& backend() const noexcept { return *backend_; }
 
  private:
+  friend struct detail::FaultSource;
+
   std::shared_ptr<detail::DeviceBackend> backend_;
   DeviceOptions options_;
+  std::shared_ptr<const detail::FaultSource> faults_;  // Null unless this is a fault device.
 };
 
-/// Every device that can be opened, the CPU first.
+/// Every device that can be opened: the CPU, the GPUs, and then network and RDMA devices, each
+/// followed by those whose parent it is.
 std::vector<Device> list_devices();
 
-/// Opens "cpu" or "cuda:N". Throws SetupError, and never falls back to another device.
+/// Opens "cpu", "cuda:N", an interface, a verbs device, or a PCI address with or without its
+/// domain. Throws SetupError, and never falls back to another device.
 Device open_device(std::string_view name, const DeviceOptions& options = {});
 
 /// Opens the first device of `list_devices()` that has `capability`. Throws SetupError.

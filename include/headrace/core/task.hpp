@@ -18,7 +18,8 @@ class TaskQueue;
 
 namespace detail {
 class Executor;
-}
+class TaskWatcher;
+}  // namespace detail
 
 /// One piece of work, owned by the caller. From submission until `done()`, the task and its buffers
 /// are the device's. It may then be changed and submitted again, from its own callback too.
@@ -45,9 +46,11 @@ class Task {
  private:
   friend class TaskQueue;
   friend class detail::Executor;
+  friend class detail::TaskWatcher;
 
   std::function<void(Task&)> callback_;
   TaskQueue* queue_ = nullptr;
+  detail::TaskWatcher* watcher_ = nullptr;
   Status status_ = Status::again;
   Status outcome_ = Status::ok;
 };
@@ -56,6 +59,8 @@ class Task {
 /// library says otherwise.
 class TaskQueue : public Context {
  public:
+  static constexpr std::size_t max_depth = std::size_t{1} << 20;
+
   ~TaskQueue() override;
 
   const Device& device() const noexcept { return device_; }
@@ -68,7 +73,7 @@ class TaskQueue : public Context {
   TaskQueue(Engine& engine, Device device, std::size_t depth,
             std::unique_ptr<detail::Executor> executor);
 
-  detail::Executor& executor() const noexcept { return *executor_; }
+  detail::Executor& executor() const noexcept { return *library_executor_; }
 
   Status enqueue(Task& task) noexcept {
     if (task.queue_ != nullptr) return Status::in_flight;
@@ -85,6 +90,7 @@ class TaskQueue : public Context {
 
  private:
   friend class Task;
+  friend class detail::TaskWatcher;
 
   std::size_t progress() final;
   Clock::time_point prepare_to_sleep() noexcept final;
@@ -96,7 +102,8 @@ class TaskQueue : public Context {
   std::span<Task* const> contiguous(std::uint64_t begin, std::uint64_t end) const noexcept;
 
   Device device_;
-  std::unique_ptr<detail::Executor> executor_;
+  detail::Executor* library_executor_;
+  std::unique_ptr<detail::Executor> executor_;  // The library's, or a fault device's around it.
   std::size_t depth_;
   std::vector<Task*> ring_;
   std::uint64_t ring_mask_;
@@ -105,6 +112,8 @@ class TaskQueue : public Context {
   std::uint64_t launched_ = 0;
   std::uint64_t finished_ = 0;
   std::uint64_t completed_ = 0;
+  std::vector<Task*> unordered_;  // Room to sort out tasks that finish in any order.
+  std::shared_ptr<void> lifetime_ = std::make_shared<char>();
 };
 
 /// A task queue for the tasks of one library.
