@@ -24,6 +24,7 @@ void Context::start() {
   if (state_ != ContextState::idle) {
     throw SetupError("cannot start a context that is not idle; stop it, and poll until it is");
   }
+  prepare_to_start();
   enter(ContextState::starting);
   if (initial_ == ContextState::running) set_running();
 }

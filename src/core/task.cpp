@@ -34,8 +34,8 @@ Task::~Task() {
 }
 
 TaskQueue::TaskQueue(Engine& engine, Device device, std::size_t depth,
-                     std::unique_ptr<detail::Executor> executor)
-    : Context(engine),
+                     std::unique_ptr<detail::Executor> executor, ContextState initial)
+    : Context(engine, initial),
       device_(std::move(device)),
       library_executor_(executor.get()),
       executor_(std::move(executor)),

@@ -46,6 +46,9 @@ class Context {
   /// Arranges for the engine to be woken by new work, and returns when to poll regardless.
   virtual Clock::time_point prepare_to_sleep() noexcept = 0;
 
+  /// Called by `start()`. What it throws leaves the context idle.
+  virtual void prepare_to_start() {}
+
   /// Called by `stop()`: makes the device let go of the caller's memory.
   virtual void halt() noexcept {}
 

@@ -71,7 +71,8 @@ class TaskQueue : public Context {
  protected:
   /// Throws SetupError unless `depth` is between 1 and 2^20.
   TaskQueue(Engine& engine, Device device, std::size_t depth,
-            std::unique_ptr<detail::Executor> executor);
+            std::unique_ptr<detail::Executor> executor,
+            ContextState initial = ContextState::running);
 
   detail::Executor& executor() const noexcept { return *library_executor_; }
 
@@ -88,12 +89,14 @@ class TaskQueue : public Context {
   /// Hands the device what was enqueued.
   void launch() noexcept;
 
+  // A library that has events as well as tasks extends these two.
+  std::size_t progress() override;
+  Clock::time_point prepare_to_sleep() noexcept override;
+
  private:
   friend class Task;
   friend class detail::TaskWatcher;
 
-  std::size_t progress() final;
-  Clock::time_point prepare_to_sleep() noexcept final;
   void halt() noexcept final;
   void drop(Task& task) noexcept;
   void reap_in_order() noexcept;
