@@ -67,6 +67,11 @@ class Gpu final : public detail::DeviceBackend, public compute::Provider {
     }
   }
 
+  bool owns(const std::byte* address) const override {
+    const CurrentGpu current{ordinal_};
+    return gpu_of(address) == ordinal_;
+  }
+
   std::unique_ptr<compute::Backend> open_compute(const Device& device,
                                                  const compute::Config& config) override {
     const CurrentGpu current{ordinal_};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -15,6 +16,9 @@ struct Registration {
   MemoryKind kind = MemoryKind::host;
   std::shared_ptr<void> hold;
 };
+
+/// What another process needs to open some of a device's own memory.
+using MemoryHandle = std::array<std::byte, 64>;
 
 /// One for each device in the process, shared by every handle to it. A task library finds its own
 /// interface on it by `dynamic_cast`. Safe on any thread.
@@ -34,6 +38,22 @@ class DeviceBackend {
 
   /// Copies between the host and the device's own memory, and waits. Throws Error.
   virtual void copy(std::byte* to, const std::byte* from, std::size_t size_bytes) = 0;
+
+  /// Whether `address` is in memory of the device's own, which no other device can use.
+  virtual bool owns(const std::byte* /*address*/) const { return false; }
+
+  /// `allocate()`, for memory that other processes may open by `handle`. Null where the device's
+  /// memory is the host's. Throws SetupError.
+  virtual std::shared_ptr<std::byte> allocate_shareable(std::size_t /*size_bytes*/,
+                                                        MemoryHandle& /*handle*/) {
+    return nullptr;
+  }
+
+  /// Null if the handle names fewer than `size_bytes`. Throws SetupError.
+  virtual std::shared_ptr<std::byte> open_shared(const MemoryHandle& /*handle*/,
+                                                 std::size_t /*size_bytes*/) {
+    return nullptr;
+  }
 };
 
 }  // namespace headrace::detail

@@ -31,10 +31,9 @@ std::string proc_value(const char* path, std::string_view key) {
 
 std::size_t page_bytes() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
 
-std::size_t available_bytes() {
-  const std::string kibibytes = proc_value("/proc/meminfo", "MemAvailable");
-  return kibibytes.empty() ? std::numeric_limits<std::size_t>::max() / 2
-                           : std::stoull(kibibytes) * kib;
+[[noreturn]] void fail_to_allocate(std::size_t size_bytes, std::string_view cause) {
+  throw SetupError(fmt::format("cannot allocate {} of host memory: {}; ask for less",
+                               format_size(size_bytes), cause));
 }
 
 class HostDevice final : public DeviceBackend {
@@ -75,30 +74,40 @@ const std::shared_ptr<DeviceBackend>& host_device() {
   return device;
 }
 
-std::shared_ptr<std::byte> allocate_host(std::size_t size_bytes) {
-  const auto failure = [&](std::string_view cause) {
-    return SetupError(fmt::format("cannot allocate {} of host memory: {}; ask for less",
-                                  format_size(size_bytes), cause));
-  };
-  // Linux grants more than it has, and would kill the process while the pages are faulted in.
-  if (const std::size_t available = available_bytes(); size_bytes > available) {
-    throw failure(fmt::format("only {} is free", format_size(available)));
+std::optional<std::size_t> meminfo(std::string_view key) {
+  const std::string value = proc_value("/proc/meminfo", key);
+  if (value.empty()) return std::nullopt;
+  return std::stoull(value);
+}
+
+void require_free_memory(std::size_t size_bytes) {
+  constexpr std::size_t unknown = std::numeric_limits<std::size_t>::max() / 2 / kib;
+  const std::size_t available = meminfo("MemAvailable").value_or(unknown) * kib;
+  if (size_bytes > available) {
+    fail_to_allocate(size_bytes, fmt::format("only {} is free", format_size(available)));
   }
+}
+
+void fault_in(std::span<std::byte> zeroed) noexcept {
+  for (std::size_t offset = 0, step = page_bytes(); offset < zeroed.size(); offset += step) {
+    zeroed[offset] = std::byte{0};
+  }
+}
+
+std::shared_ptr<std::byte> allocate_host(std::size_t size_bytes) {
+  require_free_memory(size_bytes);
   const std::size_t alignment = size_bytes >= huge_page_bytes ? huge_page_bytes : page_bytes();
   const std::size_t mapped_bytes = round_up(size_bytes, page_bytes()) + alignment - page_bytes();
   void* const mapping =
       ::mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) throw failure(error_text());
+  if (mapping == MAP_FAILED) fail_to_allocate(size_bytes, error_text());
 
   const auto address = reinterpret_cast<std::uintptr_t>(mapping);
   std::shared_ptr<std::byte> memory{
       static_cast<std::byte*>(mapping) + (round_up(address, alignment) - address),
       [mapping, mapped_bytes](std::byte*) { ::munmap(mapping, mapped_bytes); }};
   ::madvise(memory.get(), size_bytes, MADV_HUGEPAGE);
-  // A page fault on the data path costs more than a packet does.
-  for (std::size_t offset = 0, step = page_bytes(); offset < size_bytes; offset += step) {
-    memory.get()[offset] = std::byte{0};
-  }
+  fault_in({memory.get(), size_bytes});
   return memory;
 }
 

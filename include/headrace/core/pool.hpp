@@ -4,16 +4,18 @@
 #include <cstdint>
 #include <memory>
 
+#include "headrace/core/chain.hpp"
 #include "headrace/core/region.hpp"
 
 namespace headrace {
 
 namespace detail {
-class PoolState;
+class Stock;
 }
 
-/// Shared ownership of one buffer of a pool, which returns to the pool with the last copy. It may
-/// outlive the pool, and copies may be made and dropped on any thread. Nothing here allocates.
+/// Shared ownership of a pool's buffer or an inventory's descriptor, which returns there with the
+/// last copy. It keeps its regions alive and may outlive its lender. Copies may be made and dropped
+/// on any thread. Nothing here allocates.
 class Lease {
  public:
   Lease() = default;
@@ -22,17 +24,20 @@ class Lease {
   Lease& operator=(Lease other) noexcept;
   ~Lease();
 
-  explicit operator bool() const noexcept { return pool_ != nullptr; }
-  /// Requires a lease that is not empty.
-  Buffer buffer() const;
-  /// Which of the pool's buffers this is, counted from the start of the region.
+  explicit operator bool() const noexcept { return stock_ != nullptr; }
+  /// Valid while the lease is. An empty lease gives no memory.
+  Chain chain() const noexcept;
+  /// The first segment of `chain()`, which for a pool is the only one.
+  Buffer buffer() const noexcept;
+  /// Which of its lender's stock this is. A pool counts from the start of the region.
   std::uint32_t index() const noexcept { return index_; }
 
  private:
   friend class Pool;
-  Lease(std::shared_ptr<detail::PoolState> pool, std::uint32_t index) noexcept;
+  friend class Inventory;
+  Lease(std::shared_ptr<detail::Stock> stock, std::uint32_t index) noexcept;
 
-  std::shared_ptr<detail::PoolState> pool_;
+  std::shared_ptr<detail::Stock> stock_;
   std::uint32_t index_ = 0;
 };
 
@@ -49,7 +54,29 @@ class Pool {
   std::size_t available() const noexcept;
 
  private:
-  std::shared_ptr<detail::PoolState> state_;
+  std::shared_ptr<detail::Stock> stock_;
+};
+
+/// A fixed stock of descriptors, each of which gives shared ownership of any buffer or short chain.
+class Inventory {
+ public:
+  /// Of all descriptors together.
+  static constexpr std::size_t max_total_segments = std::size_t{1} << 24;
+
+  /// Throws SetupError for none, or past `Chain::max_segments` or `max_total_segments`.
+  explicit Inventory(std::size_t capacity, std::size_t max_segments = 4);
+
+  /// Copies the list of `chain`, whose regions must be alive. The lease is empty if all descriptors
+  /// are out, or if the chain has more than `max_segments()`. One thread at a time.
+  [[nodiscard]] Lease acquire(const Chain& chain) noexcept;
+
+  std::size_t capacity() const noexcept;
+  std::size_t available() const noexcept;
+  std::size_t max_segments() const noexcept { return max_segments_; }
+
+ private:
+  std::shared_ptr<detail::Stock> stock_;
+  std::size_t max_segments_;
 };
 
 }  // namespace headrace

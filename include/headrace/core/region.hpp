@@ -2,8 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "headrace/core/device.hpp"
 #include "headrace/core/error.hpp"
@@ -22,9 +25,12 @@ enum class MemoryKind : std::uint8_t {
   device,  ///< The device's own memory. On the CPU that is host memory.
 };
 
-/// A view of part of a region, passed by value. It must not outlive the region.
+/// A view of part of a region, passed by value. It must not outlive the region. Around its data it
+/// may have room to grow into, which tasks leave alone.
 class Buffer {
  public:
+  static constexpr std::size_t max_room_bytes = 0xFFFF'FFFF;
+
   /// No memory: what a task takes for a buffer that it is to leave out.
   Buffer() = default;
 
@@ -34,11 +40,24 @@ class Buffer {
   bool empty() const noexcept { return size_bytes_ == 0; }
   bool on_host() const noexcept;
 
-  /// Throws SetupError if the part lies outside this buffer.
+  std::size_t headroom_bytes() const noexcept { return headroom_bytes_; }
+  std::size_t tailroom_bytes() const noexcept { return tailroom_bytes_; }
+
+  /// Turn data into room, and room into data. They change nothing and return `out_of_bounds` if
+  /// there is too little, or `too_large` if the room would pass `max_room_bytes`.
+  [[nodiscard]] Status trim_front(std::size_t bytes) noexcept;
+  [[nodiscard]] Status trim_back(std::size_t bytes) noexcept;
+  [[nodiscard]] Status grow_front(std::size_t bytes) noexcept;
+  [[nodiscard]] Status grow_back(std::size_t bytes) noexcept;
+
+  /// Part of the data, with no room. Throws SetupError if the part lies outside.
   Buffer slice(std::size_t offset, std::size_t size_bytes) const;
 
   /// `ok` if a task on `device` may use the buffer in that way. An empty buffer always may.
-  [[nodiscard]] Status check(const Device& device, Access access) const noexcept;
+  /// Otherwise `not_registered`, `access_denied`, or for an import `stale_export` or `peer_gone`.
+  [[nodiscard]] Status check(const Device& device, Access access) const noexcept {
+    return empty() ? Status::ok : check_region(device, access);
+  }
 
   /// Copy the front of the buffer to or from host memory, and return when that is done. They do
   /// not wait for tasks in flight. Throw Error.
@@ -47,30 +66,63 @@ class Buffer {
 
  private:
   friend class Region;
+  friend struct detail::RegionState;
   Buffer(const detail::RegionState* region, std::byte* data, std::size_t size_bytes) noexcept
       : region_(region), data_(data), size_bytes_(size_bytes) {}
+
+  Status check_region(const Device& device, Access access) const noexcept;
 
   const detail::RegionState* region_ = nullptr;
   std::byte* data_ = nullptr;
   std::size_t size_bytes_ = 0;
+  std::uint32_t headroom_bytes_ = 0;
+  std::uint32_t tailroom_bytes_ = 0;
 };
 
-/// Memory registered with a device, so that tasks use it in place. Copies share the registration,
-/// which ends with the last of them. Keep one until the tasks that use it are done.
+/// An argument that is one device or several: `gpu`, `{cpu, gpu}` or a vector.
+struct DeviceList {
+  DeviceList(const Device& device) : devices{device} {}
+  DeviceList(std::initializer_list<Device> several) : devices(several) {}
+  DeviceList(std::vector<Device> several) noexcept : devices(std::move(several)) {}
+
+  std::vector<Device> devices;
+};
+
+struct AllocateOptions {
+  /// Host memory from the kernel's reserve of huge pages, or an error. Without it, large regions
+  /// get transparent huge pages where the kernel has some.
+  bool huge_pages = false;
+  /// The region can be exported to other processes.
+  bool shareable = false;
+};
+
+/// Memory registered with devices, so that their tasks use it in place. Host memory may be
+/// registered with any number, and a GPU's memory with that GPU alone. Copies share the
+/// registration, which ends with the last of them. Keep one until the tasks that use it are done.
+/// What makes a region throws SetupError.
 class Region {
  public:
-  /// Registers the caller's memory, on the host or on `device`, which must outlive the region.
-  /// Throws SetupError.
-  Region(std::span<std::byte> memory, const Device& device, Access access = Access::read_write);
+  /// Registers the caller's memory, which must allow `access` and outlive the region.
+  Region(std::span<std::byte> memory, const DeviceList& devices,
+         Access access = Access::read_write);
 
-  /// Allocates zeroed memory, aligned to 256 bytes and already faulted in. Throws SetupError.
-  static Region allocate(std::size_t size_bytes, const Device& device, MemoryKind kind);
+  /// Allocates zeroed memory, aligned to 256 bytes and already faulted in.
+  static Region allocate(std::size_t size_bytes, const DeviceList& devices, MemoryKind kind,
+                         const AllocateOptions& options = {});
+
+  /// Maps the whole of a memfd, a shared-memory file or a dma-buf, which must not shrink. The
+  /// region can be exported. The caller may close `file_descriptor` afterwards.
+  static Region map(int file_descriptor, const DeviceList& devices,
+                    Access access = Access::read_write);
+
+  Access access() const noexcept;
 
   Buffer buffer() const noexcept;
   /// Throws SetupError if the part lies outside the region.
   Buffer buffer(std::size_t offset, std::size_t size_bytes) const;
 
  private:
+  friend struct detail::RegionState;
   explicit Region(std::shared_ptr<const detail::RegionState> state) noexcept;
 
   std::shared_ptr<const detail::RegionState> state_;
