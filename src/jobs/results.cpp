@@ -1,5 +1,6 @@
 #include "jobs/results.hpp"
 
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -43,6 +44,46 @@ Json result_of(const SenderStats& stats) {
       {"reordered", stats.reordered}, {"seconds", stats.seconds}, {"gbps", stats.gbps}};
 }
 
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json result_of(const NetworkInfo& network) {
+  Json interfaces = Json::array();
+  for (const NetworkInterface& entry : network.interfaces) {
+    interfaces.push_back({{"name", entry.name},
+                          {"mac", text_or_null(entry.mac)},
+                          {"mtu_bytes", entry.mtu_bytes == 0 ? Json() : Json(entry.mtu_bytes)},
+                          {"port_name", text_or_null(entry.port_name)}});
+  }
+  return {{"function", network.function ? Json(to_string(*network.function)) : Json()},
+          {"driver", text_or_null(network.driver)},
+          {"interfaces", std::move(interfaces)},
+          {"verbs_names", network.verbs_names},
+          {"parent", text_or_null(network.parent)},
+          {"partner", text_or_null(network.partner)},
+          {"represents_other_host", network.represents_other_host}};
+}
+
+Json result_of(const Device& device) {
+  Json capabilities = Json::array();
+  Json limits = Json::object();
+  for (const Capability capability : device.capabilities()) {
+    const Limits most = device.limits(capability);
+    const bool bounded = most.buffer_bytes != std::numeric_limits<std::size_t>::max();
+    capabilities.push_back(to_string(capability));
+    limits[std::string{to_string(capability)}] = {
+        {"buffer_bytes", bounded ? Json(most.buffer_bytes) : Json()},
+        {"chain_segments", most.chain_segments},
+        {"queue_depth", most.queue_depth}};
+  }
+  Json result = to_json(device.info());
+  result["capabilities"] = std::move(capabilities);
+  result["limits"] = std::move(limits);
+  const std::optional<unsigned> numa_node = device.numa_node();
+  result["numa_node"] = numa_node ? Json(*numa_node) : Json();
+  if (const auto& network = device.info().network) result["network"] = result_of(*network);
+  return result;
+}
+
 }  // namespace
 
 void add_results(Envelope& envelope, const ReceiveSummary& summary) {
@@ -66,14 +107,7 @@ void add_results(Envelope& envelope, const DemoSummary& summary) {
 
 void add_results(Envelope& envelope, std::span<const Device> devices,
                  std::span<const ModuleInfo> modules) {
-  for (const Device& device : devices) {
-    Json result = to_json(device.info());
-    Json& capabilities = result["capabilities"] = Json::array();
-    for (const Capability capability : device.capabilities()) {
-      capabilities.push_back(to_string(capability));
-    }
-    envelope.add_result(std::move(result));
-  }
+  for (const Device& device : devices) envelope.add_result(result_of(device));
   Json entries = Json::array();
   for (const ModuleInfo& entry : modules) {
     entries.push_back({{"name", entry.name},

@@ -184,7 +184,7 @@ def test_devices(device):
 def test_devices_says_what_is_missing(tmp_path):
     environment = os.environ | {"HEADRACE_MODULE_DIR": str(tmp_path)}
     done = run("devices", "--json", "-", env=environment).succeeded()
-    assert "fft" not in done.result["capabilities"]
+    assert "fft" not in done.envelope["results"][0]["capabilities"]
     modules = done.envelope["modules"]
     assert {"cpu_math", "cuda"} <= {module["name"] for module in modules}
     for module in modules:

@@ -26,7 +26,12 @@ TEST(Devices, TheCpuComesFirstAndCanAlwaysPlace) {
 
 TEST(Devices, EachListedOneOpensByItsName) {
   for (const Device& device : list_devices()) {
-    EXPECT_EQ(&open_device(device.name()).backend(), &device.backend());
+    const Device opened = open_device(device.name(), {.worker_threads = 2});
+    EXPECT_EQ(opened.name(), device.name());
+    EXPECT_EQ(opened.options().worker_threads, 2U);
+    if (!device.info().network) {
+      EXPECT_EQ(&opened.backend(), &device.backend());
+    }
   }
 }
 
@@ -51,6 +56,7 @@ enum class ModuleFile : std::uint8_t { missing, damaged, foreign };
       }
     }
     ::setenv("HEADRACE_MODULE_DIR", folder.path("").c_str(), 1);
+    ::setenv("HEADRACE_SYSFS", folder.path("").c_str(), 1);
     for (const ModuleInfo& module : list_modules()) std::cerr << module.problem << '\n';
     std::cerr << test::why_no_device("cuda:0").value_or("") << '\n';
     std::cerr << list_devices().size() << " device with "
