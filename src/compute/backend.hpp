@@ -54,6 +54,9 @@ class Backend : public detail::Executor {
   /// The stream that tasks run on, kept alive by the pointer. Null on the CPU.
   virtual std::shared_ptr<void> stream() const noexcept { return nullptr; }
 
+  /// A transform's result, or the first slot that a placement filled.
+  Chain output(const headrace::Task& task) const noexcept final;
+
  protected:
   Backend(Device device, const Config& config) : device_(std::move(device)), config_(config) {}
 

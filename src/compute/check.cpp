@@ -136,4 +136,20 @@ Status Backend::check(const Task& task) const noexcept {
              : check_transform(static_cast<const Transform&>(task), device_, *this);
 }
 
+// The task succeeded, so it was checked and each slice lies within its buffer.
+// NOLINTNEXTLINE(bugprone-exception-escape)
+Chain Backend::output(const headrace::Task& task) const noexcept {
+  if (static_cast<const Task&>(task).kind() == Task::Kind::transform) {
+    const auto& transform = static_cast<const Transform&>(task);
+    return transform.output.slice(0, transform.plan->result_shape().size_bytes());
+  }
+  const auto& place = static_cast<const Place&>(task);
+  const std::size_t slot_bytes = describe(place.sample_type).converted_bytes(place.payload_bytes);
+  for (const auto [source_offset, slot] : place.placements) {
+    if (source_offset != Placement::missing)
+      return place.samples.slice(slot * slot_bytes, slot_bytes);
+  }
+  return {};
+}
+
 }  // namespace headrace::compute

@@ -6,7 +6,9 @@
 #include <bit>
 #include <utility>
 
-#include "core/executor.hpp"
+#include "core/fault_executor.hpp"
+#include "core/network_device.hpp"
+#include "core/task_watcher.hpp"
 
 namespace headrace {
 namespace {
@@ -38,10 +40,13 @@ TaskQueue::TaskQueue(Engine& engine, Device device, std::size_t depth,
     : Context(engine, initial),
       device_(std::move(device)),
       library_executor_(executor.get()),
-      executor_(std::move(executor)),
-      depth_(checked_depth(depth)),
+      executor_(detail::with_faults(device_, checked_depth(depth), std::move(executor))),
+      depth_(depth),
       ring_(std::bit_ceil(depth_)),
-      ring_mask_(ring_.size() - 1) {}
+      ring_mask_(ring_.size() - 1) {
+  if (device_.info().network) throw detail::runs_no_tasks(device_.info());
+  if (!executor_->finishes_in_order()) unordered_.reserve(depth_);
+}
 
 TaskQueue::~TaskQueue() {
   stop();
@@ -64,8 +69,9 @@ void TaskQueue::launch() noexcept {
 }
 
 std::size_t TaskQueue::progress() {
-  if (finished_ != launched_)
+  if (finished_ != launched_) {
     executor_->finishes_in_order() ? reap_in_order() : reap_in_any_order();
+  }
   launch();
   return complete_finished();
 }
@@ -79,19 +85,19 @@ void TaskQueue::reap_in_order() noexcept {
   }
 }
 
+// The finished tasks move ahead of those that still wait, and both keep their order.
 void TaskQueue::reap_in_any_order() noexcept {
-  for (std::uint64_t number = finished_; number != launched_;) {
-    const auto tasks = contiguous(number, launched_);
-    executor_->reap(tasks);
-    number += tasks.size();
-  }
-  // Each finished task moves ahead of those that still wait, which keep their order.
+  unordered_.clear();
   for (std::uint64_t number = finished_; number != launched_; ++number) {
-    if (ring_[number & ring_mask_]->outcome_ == Status::in_flight) continue;
-    for (std::uint64_t at = number; at != finished_; --at) {
-      std::swap(ring_[at & ring_mask_], ring_[(at - 1) & ring_mask_]);
-    }
-    ++finished_;
+    unordered_.push_back(ring_[number & ring_mask_]);
+  }
+  executor_->reap(unordered_);
+  for (Task* const task : unordered_) {
+    if (task->outcome_ != Status::in_flight) ring_[finished_++ & ring_mask_] = task;
+  }
+  std::uint64_t number = finished_;
+  for (Task* const task : unordered_) {
+    if (task->outcome_ == Status::in_flight) ring_[number++ & ring_mask_] = task;
   }
 }
 
@@ -103,6 +109,9 @@ std::size_t TaskQueue::complete_finished() {
     if (task == nullptr) continue;
     task->queue_ = nullptr;
     task->status_ = task->outcome_;
+    if (task->watcher_ != nullptr) [[unlikely]] {
+      std::exchange(task->watcher_, nullptr)->task_ended(task->status_);
+    }
     if (task->callback_) task->callback_(*task);
   }
   return completed_ - before;
@@ -110,8 +119,14 @@ std::size_t TaskQueue::complete_finished() {
 
 Clock::time_point TaskQueue::prepare_to_sleep() noexcept {
   if (in_flight() == 0) return never;
-  const bool waiting_on_device = completed_ == finished_ && finished_ != launched_;
-  return waiting_on_device ? executor_->prepare_to_sleep(engine()) : at_once;
+  if (completed_ != finished_ || finished_ == launched_) return at_once;
+  if (!executor_->finishes_in_order()) {
+    // A task may have finished as it was launched, behind others that still wait.
+    for (std::uint64_t number = finished_; number != launched_; ++number) {
+      if (ring_[number & ring_mask_]->outcome_ != Status::in_flight) return at_once;
+    }
+  }
+  return executor_->prepare_to_sleep(engine());
 }
 
 void TaskQueue::halt() noexcept {
@@ -131,6 +146,9 @@ void TaskQueue::drop(Task& task) noexcept {
     }
   }
   task.queue_ = nullptr;
+  if (auto* const watcher = std::exchange(task.watcher_, nullptr)) {
+    watcher->task_ended(Status::cancelled);
+  }
 }
 
 }  // namespace headrace
