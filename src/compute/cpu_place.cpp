@@ -8,12 +8,17 @@
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/cpu_place.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle)
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace headrace::compute::HWY_NAMESPACE {
 namespace {
+
+constexpr std::size_t cache_line_bytes = 64;
+// An output this large will have left the core's own cache before anything reads it.
+constexpr std::size_t uncached_output_bytes = std::size_t{16} << 20;
 
 #if HWY_TARGET != HWY_SCALAR
 
@@ -97,6 +102,23 @@ HWY_INLINE void convert(const std::byte* HWY_RESTRICT wire, std::size_t wire_byt
   for (; done * width < wire_bytes; ++done) out[done] = decode_component(Type, wire + done * width);
 }
 
+/// Copies past the cache, which saves reading the destination first. `to` and `bytes` are whole
+/// cache lines.
+HWY_INLINE void stream_copy(std::byte* HWY_RESTRICT to, const std::byte* HWY_RESTRICT from,
+                            std::size_t bytes) {
+#if HWY_TARGET == HWY_SCALAR
+  std::memcpy(to, from, bytes);
+#else
+  const hn::CappedTag<std::uint32_t, cache_line_bytes / 4> words;
+  HWY_UNROLL(4)
+  for (std::size_t done = 0; done < bytes; done += 4 * hn::Lanes(words)) {
+    const auto loaded = hn::LoadU(hn::Repartition<std::uint8_t, decltype(words)>{},
+                                  reinterpret_cast<const std::uint8_t*>(from + done));
+    hn::Stream(hn::BitCast(words, loaded), words, reinterpret_cast<std::uint32_t*>(to + done));
+  }
+#endif
+}
+
 /// `Type` is how one component lies on the wire, or `raw` for a plain copy.
 template <SampleType Type>
 void scatter(const Place& task) {
@@ -107,6 +129,9 @@ void scatter(const Place& task) {
   std::byte* const samples = task.samples.data();
   std::byte* const payloads = task.payloads.empty() ? nullptr : task.payloads.data();
   std::byte* const mask = task.mask.empty() ? nullptr : task.mask.data();
+  const bool streams =
+      info.verbatim() && task.samples.size_bytes() >= uncached_output_bytes &&
+      (reinterpret_cast<std::uintptr_t>(samples) | slot_bytes) % cache_line_bytes == 0;
 
   for (const auto [source_offset, slot] : task.placements) {
     std::byte* const out = samples + slot * slot_bytes;
@@ -117,13 +142,16 @@ void scatter(const Place& task) {
       continue;
     }
     const std::byte* const wire = source + source_offset;
-    if constexpr (info.verbatim()) {
-      std::memcpy(out, wire, payload_bytes);
-    } else {
+    if constexpr (!info.verbatim()) {
       convert<Type>(wire, payload_bytes, reinterpret_cast<float*>(out));
+    } else if (streams) {
+      stream_copy(out, wire, payload_bytes);
+    } else {
+      std::memcpy(out, wire, payload_bytes);
     }
     if (payloads != nullptr) std::memcpy(payloads + slot * payload_bytes, wire, payload_bytes);
   }
+  if (streams) hwy::FlushStream();
 }
 
 void place(const Place& task) {

@@ -9,6 +9,8 @@ namespace headrace::net {
 namespace {
 
 constexpr std::size_t cache_line_bytes = 64;
+// While the consumer keeps up, only this much of the ring is used, so that it stays in the cache.
+constexpr std::size_t hot_bytes = 2 * detail::mib;
 constexpr std::size_t max_pool_bytes = 2 * detail::gib;
 
 }  // namespace
@@ -45,7 +47,9 @@ std::span<std::byte> PacketRing::room(std::size_t least_bytes) noexcept {
   }
   const std::size_t oldest_offset = oldest_block_ * block_bytes;
   write_offset_ = detail::round_up(write_offset_, cache_line_bytes);
-  if (!wrapped_ && memory_.size() - write_offset_ < least_bytes && oldest_offset >= least_bytes) {
+  const bool at_end = memory_.size() - write_offset_ < least_bytes;
+  const bool front_is_ready = write_offset_ >= hot_bytes && oldest_offset >= write_offset_ / 2;
+  if (!wrapped_ && (at_end || front_is_ready) && oldest_offset >= least_bytes) {
     write_offset_ = 0;
     wrapped_ = true;
   }

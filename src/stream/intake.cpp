@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/arithmetic.hpp"
+
 namespace headrace::detail {
 namespace {
 
@@ -10,6 +12,8 @@ using namespace std::chrono_literals;
 
 /// The longest that packets wait for more to share their copy.
 constexpr auto gather_time = 1ms;
+/// A copy of this size is worth its launch, and frees the pool while that is still in the cache.
+constexpr std::size_t worthwhile_run_bytes = mib;
 /// After a stop, the longest to go on taking what a live source already holds.
 constexpr auto drain_time = 250ms;
 /// And the shortest, since a queue may say `again` for a moment to let packets gather.
@@ -185,11 +189,12 @@ void Intake::end() noexcept {
 }
 
 // A full run goes at once. A part one goes when the device has nothing else to do, so that runs
-// grow with the load, and even then only if something is waiting on it.
+// grow with the load, and even then only if it is large or something is waiting on it.
 bool Intake::should_submit() const noexcept {
   if (!gathers_runs_ || ended_) return true;
   if (!pipeline_.device_idle()) return false;
   return stalled_ || queue_status_ == Status::no_buffers || pipeline_.has_gathered_window() ||
+         pipeline_.gathered_bytes() >= worthwhile_run_bytes ||
          (gathering_since_ && now_ >= *gathering_since_ + gather_time);
 }
 

@@ -65,6 +65,7 @@ class Pipeline {
   /// Whether a run, gathered or with the device, reads from `source`.
   bool reads(const Buffer& source) const noexcept;
   bool has_gathered() const noexcept { return open_ != nullptr || has_gathered_window(); }
+  std::size_t gathered_bytes() const noexcept { return open_ != nullptr ? open_->last_offset : 0; }
   bool has_gathered_window() const noexcept { return windows_submitted_ != windows_closed_; }
   bool device_idle() const noexcept {
     return runs_done_ == runs_submitted_ && windows_ready_ == windows_submitted_;
