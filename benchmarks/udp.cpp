@@ -86,28 +86,30 @@ void measure_headrace(Figures& figures, const std::string& device, bool offload,
 }
 
 void compare(const std::string& device, bool offload, double seconds, std::size_t repeats) {
-  Figures blocking;
-  Figures napping;
+  struct Peer {
+    Loop loop;
+    std::string name;
+    Figures figures = {};
+  };
+  std::array peers{Peer{Loop::blocking, "blocking"}, Peer{Loop::napping, "napping"},
+                   Peer{Loop::keeping, "keeping"}};
   Figures ours;
   for (std::size_t repeat = 0; repeat < repeats; ++repeat) {
-    for (const bool naps : {false, true}) {
+    for (Peer& peer : peers) {
       const BareReceiver bare{offload, socket_buffer_bytes};
-      (naps ? napping : blocking).measure(bare.port(), offload, seconds, [&] {
-        return bare.run(naps);
-      });
+      peer.figures.measure(bare.port(), offload, seconds, [&] { return bare.run(peer.loop); });
     }
     measure_headrace(ours, device, offload, seconds);
   }
   fmt::print("\n{:<24} {:<22} {:>6} {:<20} {}\n",
              offload ? "UDP_SEGMENT and UDP_GRO" : "no offload", "Gb/s: median (range)", "lost %",
              "CPU ns a packet", "limit");
-  blocking.print("bare loop, blocking");
-  napping.print("bare loop, napping");
+  for (const Peer& peer : peers) peer.figures.print("bare loop, " + peer.name);
   ours.print("headrace on " + device);
-  for (const auto& [name, bare] : {std::pair{"blocking", &blocking}, {"napping", &napping}}) {
-    fmt::print("  against the {} loop: {:.2f} by rate, {:.2f} by CPU time\n", name,
-               ours.gbps.median() / bare->gbps.median(),
-               bare->cpu_ns.median() / ours.cpu_ns.median());
+  for (const Peer& peer : peers) {
+    fmt::print("  against the {} loop: {:.2f} by rate, {:.2f} by CPU time\n", peer.name,
+               ours.gbps.median() / peer.figures.gbps.median(),
+               peer.figures.cpu_ns.median() / ours.cpu_ns.median());
   }
 }
 

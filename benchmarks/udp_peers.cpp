@@ -19,6 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t largest_message_bytes = 65536;
+constexpr std::size_t ring_bytes = std::size_t{48} << 20;
 
 int core(unsigned number) {
   static const cpu_set_t allowed = [] {
@@ -101,7 +102,9 @@ std::uint64_t flood(std::uint16_t port, bool offload, double seconds) {
 }
 
 BareReceiver::BareReceiver(bool offload, std::size_t buffer_bytes)
-    : socket_(::socket(AF_INET, SOCK_DGRAM, 0)), offload_(offload) {
+    : socket_(::socket(AF_INET, SOCK_DGRAM, 0)),
+      offload_(offload),
+      ring_(Region::allocate(ring_bytes, open_device("cpu"), MemoryKind::host)) {
   const auto bytes = static_cast<int>(buffer_bytes);
   if (set_option(socket_, SOL_SOCKET, SO_RCVBUFFORCE, bytes) != 0) {
     require_call(set_option(socket_, SOL_SOCKET, SO_RCVBUF, bytes));
@@ -115,9 +118,16 @@ BareReceiver::BareReceiver(bool offload, std::size_t buffer_bytes)
   port_ = ntohs(address.sin_port);
 }
 
-std::uint64_t BareReceiver::run(bool naps) const {
+std::uint64_t BareReceiver::run(Loop loop) const {
   Messages messages{offload_ ? 4U : 32U, offload_ ? largest_message_bytes : datagram_bytes};
+  std::size_t ring_offset = 0;
   for (std::uint64_t received = 0;;) {
+    if (loop == Loop::keeping) {
+      if (ring_offset + messages.memory.size() > ring_bytes) ring_offset = 0;
+      std::byte* next = ring_.buffer().data() + ring_offset;
+      for (iovec& vector : messages.vectors)
+        vector.iov_base = std::exchange(next, next + vector.iov_len);
+    }
     const int count =
         ::recvmmsg(socket_.get(), messages.headers.data(),
                    static_cast<unsigned>(messages.headers.size()), MSG_WAITFORONE, nullptr);
@@ -131,7 +141,8 @@ std::uint64_t BareReceiver::run(bool naps) const {
         require(stamped_with(packet + header_bytes, __builtin_bswap64(counter)), "a wrong payload");
       }
     }
-    if (naps && count < static_cast<int>(messages.headers.size()))
+    ring_offset += std::max(count, 0) * messages.vectors.front().iov_len;
+    if (loop != Loop::blocking && count < static_cast<int>(messages.headers.size()))
       std::this_thread::sleep_for(100us);
   }
 }

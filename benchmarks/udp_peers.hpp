@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/system.hpp"
+#include "headrace/core/region.hpp"
 
 // The other programs of the UDP benchmark. They use plain sockets on 127.0.0.1, and packets of the
 // `bench` preset.
@@ -23,21 +24,26 @@ bool stamped_with(const std::byte* payload, std::uint64_t index) noexcept;
 /// Sends as fast as it can, changing only counters and stamps, and returns how many packets.
 std::uint64_t flood(std::uint16_t port, bool offload, double seconds);
 
-/// The least that a receiver can do: `recvmmsg` into the same few buffers, and a look at the
-/// stamps.
+enum class Loop : std::uint8_t {
+  blocking,  ///< `recvmmsg` into the same few buffers, which stay in the cache.
+  napping,   ///< The same, with a short sleep when the socket is empty: no wake-up for each packet.
+  keeping,   ///< Napping, into a 48 MiB ring, as a program must that does anything with the data.
+};
+
+/// The least that a receiver can do: read the socket, and look at the stamps.
 class BareReceiver {
  public:
   BareReceiver(bool offload, std::size_t buffer_bytes);
   std::uint16_t port() const noexcept { return port_; }
 
-  /// Returns the packets received until a silence. With `naps`, it sleeps for a moment when the
-  /// socket is empty, which spares both ends a wake-up for each packet.
-  std::uint64_t run(bool naps) const;
+  /// Returns the packets received until a silence.
+  std::uint64_t run(Loop loop) const;
 
  private:
   detail::Descriptor socket_;
   std::uint16_t port_ = 0;
   bool offload_;
+  Region ring_;
 };
 
 /// Gb/s that iperf3 receives, on the same cores. Empty where it is not installed.
