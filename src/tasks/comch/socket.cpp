@@ -1,0 +1,173 @@
+#include "tasks/comch/socket.hpp"
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "core/text.hpp"
+
+namespace headrace::comch {
+namespace {
+
+// The leading zero selects the abstract namespace, where a name ends with its socket.
+constexpr std::string_view name_prefix{"\0headrace/comch/", 16};
+static_assert(name_prefix.size() + max_name_bytes <= sizeof sockaddr_un::sun_path);
+static_assert(max_segments + 1 <= IOV_MAX);
+
+class Address {
+ public:
+  explicit Address(std::string_view name)
+      : size_bytes_(offsetof(sockaddr_un, sun_path) + name_prefix.size() + name.size()) {
+    if (name.empty() || name.size() > max_name_bytes) {
+      throw SetupError(fmt::format("cannot name a channel {}: that is {} bytes; give 1 to {}",
+                                   detail::quote(name), name.size(), max_name_bytes));
+    }
+    std::ranges::copy(name, std::ranges::copy(name_prefix, address_.sun_path).out);
+  }
+
+  const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&address_); }
+  socklen_t size_bytes() const noexcept { return static_cast<socklen_t>(size_bytes_); }
+
+ private:
+  sockaddr_un address_{.sun_family = AF_UNIX};
+  std::size_t size_bytes_;
+};
+
+/// A packet has to fit the send buffer, whose default size the system may have lowered.
+void make_room(int socket) noexcept {
+  const int bytes = 2 * max_message_bytes;
+  ::setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
+}
+
+detail::Descriptor open_socket() {
+  detail::Descriptor socket{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  if (!socket) {
+    throw SetupError(
+        fmt::format("cannot open a channel's socket: {}; check `ulimit -n`", detail::error_text()));
+  }
+  return socket;
+}
+
+/// A header and a body, as the kernel takes them. There is no room for control messages, so the
+/// kernel itself closes any descriptor that a peer passes.
+class Pieces {
+ public:
+  explicit Pieces(Header& header) noexcept { add(&header, sizeof header); }
+  Pieces(Header& header, const Chain& body) noexcept : Pieces(header) {
+    for (const Buffer& segment : body.segments()) add(segment.data(), segment.size_bytes());
+  }
+
+  void add(void* data, std::size_t bytes) noexcept { pieces_[count_++] = {data, bytes}; }
+  msghdr message() noexcept { return {.msg_iov = pieces_.data(), .msg_iovlen = count_}; }
+
+ private:
+  std::array<iovec, max_segments + 1> pieces_;
+  std::size_t count_ = 0;
+};
+
+// Two results of a read come ahead of packets that are still there. ECONNRESET is given once if
+// the peer left some of ours unread. And the kernel looks for the end after it finds no packet, so
+// a peer may send and close in between: only a second end is final.
+void receive(int socket, Pieces& pieces, int flags, Packet& packet) noexcept {
+  for (int ends = 0; ends < 2;) {
+    msghdr message = pieces.message();
+    const ssize_t bytes = ::recvmsg(socket, &message, flags | MSG_TRUNC);
+    if (bytes > 0) {
+      packet.body_bytes = static_cast<std::size_t>(bytes) - sizeof(Header);
+      return;
+    }
+    if (bytes == 0) {
+      ++ends;
+    } else if (errno != ECONNRESET && errno != EINTR) {
+      packet.status = errno == EAGAIN ? Status::again : Status::io_failed;
+      return;
+    }
+  }
+  packet.status = Status::peer_gone;
+}
+
+}  // namespace
+
+detail::Descriptor listen_at(std::string_view name) {
+  const Address address{name};
+  detail::Descriptor socket = open_socket();
+  if (::bind(socket.get(), address.get(), address.size_bytes()) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0) {
+    const std::string why = errno == EADDRINUSE ? "the name is in use" : detail::error_text();
+    throw SetupError(
+        fmt::format("cannot serve the channel {}: {}; choose another name, or see who holds it "
+                    "with `ss -xlp`",
+                    detail::quote(name), why));
+  }
+  return socket;
+}
+
+detail::Descriptor connect_to(std::string_view name, bool allow_other_users) {
+  const Address address{name};
+  const auto refuse = [&](const std::string& why) {
+    throw SetupError(fmt::format("cannot connect to the channel {}: {}", detail::quote(name), why));
+  };
+  detail::Descriptor socket = open_socket();
+  if (::connect(socket.get(), address.get(), address.size_bytes()) != 0) {
+    if (errno == ECONNREFUSED) refuse("no server has that name; start the server first");
+    if (errno == EAGAIN) refuse("too many clients wait for its server; try again later");
+    refuse(detail::error_text() + "; check the system's security policy");
+  }
+  if (const uid_t user = peer_of(socket.get()).user; user != ::geteuid() && !allow_other_users) {
+    refuse(fmt::format("its server is run by user {}; set allow_other_users to trust it", user));
+  }
+  make_room(socket.get());
+  return socket;
+}
+
+detail::Descriptor accept_from(int listener) noexcept {
+  detail::Descriptor socket{::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+  if (socket) make_room(socket.get());
+  return socket;
+}
+
+Peer peer_of(int socket) noexcept {
+  ucred credentials{.uid = static_cast<uid_t>(-1)};
+  socklen_t bytes = sizeof credentials;
+  ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes);
+  return {.process = credentials.pid, .user = credentials.uid};
+}
+
+Status send_packet(int socket, Header header, const Chain& body) noexcept {
+  Pieces pieces{header, body};
+  const msghdr message = pieces.message();
+  while (::sendmsg(socket, &message, MSG_NOSIGNAL) < 0) {
+    if (errno == EAGAIN) return Status::again;
+    if (errno == EPIPE || errno == ECONNRESET || errno == ENOTCONN) return Status::peer_gone;
+    if (errno != EINTR) return Status::io_failed;
+  }
+  return Status::ok;
+}
+
+Packet receive_packet(int socket, std::span<std::byte> body) noexcept {
+  Packet packet;
+  Pieces pieces{packet.header};
+  pieces.add(body.data(), body.size());
+  receive(socket, pieces, 0, packet);
+  return packet;
+}
+
+Packet receive_packet(int socket, const Chain& body) noexcept {
+  Packet packet;
+  Pieces pieces{packet.header, body};
+  receive(socket, pieces, 0, packet);
+  return packet;
+}
+
+Packet peek_packet(int socket) noexcept {
+  Packet packet;
+  Pieces pieces{packet.header};
+  receive(socket, pieces, MSG_PEEK, packet);
+  return packet;
+}
+
+}  // namespace headrace::comch
