@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "headrace/headrace.hpp"
+#include "headrace/tasks/compress.hpp"
+#include "headrace/tasks/erasure.hpp"
 #include "jobs/receive.hpp"
 #include "support/support.hpp"
 
@@ -62,6 +64,58 @@ std::size_t allocations_of(Receiver& receiver) {
   const std::size_t count = allocations - before;
   EXPECT_GT(placed, 1000U);
   return count;
+}
+
+template <typename LibraryContext, typename LibraryTask>
+Status outcome_of(LibraryContext& context, LibraryTask& task) {
+  context.submit(task);
+  while (!task.done()) context.engine().poll();
+  return task.status();
+}
+
+TEST(Allocation, NoneToCompressOrDecompress) {
+  using compress::Format;
+  const Device cpu = open_device("cpu");
+  constexpr std::size_t size = 200000;
+  const Region region = Region::allocate(2 * size, cpu, MemoryKind::host);
+  const Buffer data = region.buffer(0, size);
+  Engine engine;
+  compress::Context context{engine, cpu};
+  // zstd sizes its tables at its first task.
+  compress::Compress pack{Format::zstd, data, region.buffer(size, size)};
+  ASSERT_EQ(outcome_of(context, pack), Status::ok);
+
+  const std::size_t before = allocations;
+  for (const Format format : {Format::deflate, Format::zlib, Format::gzip, Format::lz4_block,
+                              Format::lz4_frame, Format::lz4_stream, Format::zstd}) {
+    pack.format = format;
+    EXPECT_EQ(outcome_of(context, pack), Status::ok);
+    compress::Decompress unpack{format, pack.result(), data};
+    EXPECT_EQ(outcome_of(context, unpack), Status::ok);
+    unpack.destination = data.slice(0, size / 2);
+    EXPECT_EQ(outcome_of(context, unpack), Status::destination_too_small);
+  }
+  EXPECT_EQ(allocations, before);
+}
+
+TEST(Allocation, NoneForErasureCoding) {
+  const Device cpu = open_device("cpu");
+  const Region region = Region::allocate(400, cpu, MemoryKind::host);
+  const std::array blocks{region.buffer(0, 100), region.buffer(100, 100), region.buffer(200, 100),
+                          region.buffer(300, 100)};
+  const erasure::Code code{2, 2};
+  const std::array<std::size_t, 2> missing{0, 3};
+  erasure::Create create{code, std::span{blocks}.first(2), std::span{blocks}.last(2)};
+  erasure::Update update{code, 0, blocks[0], blocks[1], create.redundancy};
+  erasure::Recover recover{code, blocks, missing};
+  Engine engine;
+  erasure::Context context{engine, cpu};
+
+  const std::size_t before = allocations;
+  EXPECT_EQ(outcome_of(context, create), Status::ok);
+  EXPECT_EQ(outcome_of(context, update), Status::ok);
+  EXPECT_EQ(outcome_of(context, recover), Status::ok);
+  EXPECT_EQ(allocations, before);
 }
 
 TEST(Allocation, TheCounterSeesTheLibrary) {
