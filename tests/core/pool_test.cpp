@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "core/region_state.hpp"
 #include "support/support.hpp"
 
 namespace headrace {
@@ -67,6 +68,43 @@ TEST(Pool, NeverLendsOneBufferTwiceWhileOtherThreadsRelease) {
   }
   releasers.clear();
   EXPECT_EQ(pool.available(), buffers);
+}
+
+TEST(Inventory, LendsItsDescriptorsForBuffersAndShortChains) {
+  const Region region = host_region(100);
+  Inventory inventory{2, 2};
+  std::vector parts{region.buffer(10, 5), region.buffer(0, 7), Buffer{}};
+  EXPECT_FALSE(inventory.acquire(parts));
+  parts.pop_back();
+  const Lease chain = inventory.acquire(parts);
+  parts.assign(2, {});
+  Lease single = inventory.acquire(region.buffer(50, 1));
+  EXPECT_FALSE(inventory.acquire(region.buffer()));
+  EXPECT_EQ(chain.chain().size_bytes(), 12U);
+  EXPECT_EQ(chain.buffer().data(), region.buffer().data() + 10);
+  EXPECT_EQ(single.chain().segments().size(), 1U);
+  single = {};
+  EXPECT_EQ(single.chain().size_bytes(), 0U);
+  EXPECT_EQ(inventory.available(), 1U);
+  EXPECT_TRUE(inventory.acquire(Chain{}));
+}
+
+TEST(Inventory, KeepsRegionsAliveUntilTheLastLeaseGoes) {
+  Inventory inventory{1};
+  Lease lease = inventory.acquire(host_region(100).buffer());
+  const std::weak_ptr region = detail::RegionState::share(lease.buffer());
+  Lease copy = lease;
+  lease = {};
+  EXPECT_FALSE(region.expired());
+  copy = {};
+  EXPECT_TRUE(region.expired());
+}
+
+TEST(Inventory, RefusesSizesPastItsLimits) {
+  EXPECT_THROW(Inventory(0), SetupError);
+  EXPECT_THROW(Inventory(1, 0), SetupError);
+  EXPECT_THROW(Inventory(1, Chain::max_segments + 1), SetupError);
+  EXPECT_THROW(Inventory(Inventory::max_total_segments, 2), SetupError);
 }
 
 }  // namespace

@@ -1,8 +1,11 @@
 #include "headrace/core/region.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <limits>
 
+#include "core/host.hpp"
 #include "support/support.hpp"
 
 namespace headrace {
@@ -101,7 +104,77 @@ TEST_P(Regions, RefuseNothingAndTooMuch) {
   }
 }
 
+TEST_P(Regions, OfHostMemoryServeSeveralDevicesAndOfAGpusOnlyThatOne) {
+  const Device cpu = open_device("cpu");
+  Bytes own(100);
+  for (const Region& region :
+       {Region{own, {cpu, device()}}, Region::allocate(100, {device(), cpu}, MemoryKind::host)}) {
+    EXPECT_EQ(region.buffer().check(cpu, Access::read_write), Status::ok);
+    EXPECT_EQ(region.buffer().check(device(), Access::read_write), Status::ok);
+  }
+  EXPECT_THAT([&] { Region(own, std::vector<Device>{}); }, throws_with("no device"));
+  if (device().info().kind != DeviceKind::gpu) return;
+  const Region owner = Region::allocate(64, device(), MemoryKind::device);
+  const std::span on_gpu{owner.buffer().data(), 64};
+  EXPECT_THAT([&] { Region(on_gpu, {cpu, device()}); }, throws_with("cuda:0 with cpu"));
+  EXPECT_THAT([&] { Region(on_gpu, cpu); }, throws_with("GPU's memory"));
+  EXPECT_THROW(Region::allocate(64, {cpu, device()}, MemoryKind::device), SetupError);
+}
+
+TEST_P(Regions, RefuseMemoryThatDoesNotAllowTheirAccess) {
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  const Region owner = Region::allocate(3 * page, open_device("cpu"), MemoryKind::host);
+  const std::span pages{owner.buffer().data(), 3 * page};
+  ASSERT_EQ(::mprotect(&pages[page], page, PROT_READ), 0);
+  ASSERT_EQ(::mprotect(&pages[2 * page], page, PROT_NONE), 0);
+  EXPECT_NO_THROW(Region(pages.first(page), device()));
+  EXPECT_NO_THROW(Region(pages.first(2 * page), open_device("cpu"), Access::read_only));
+  EXPECT_THAT([&] { Region(pages.first(page + 1), device()); }, throws_with("is read-only"));
+  EXPECT_THAT([&] { Region(pages, device(), Access::read_only); }, throws_with("cannot read"));
+  EXPECT_THAT([] { Region({static_cast<std::byte*>(nullptr), 8}, device()); },
+              throws_with("not mapped"));
+}
+
+TEST_P(Regions, TakeHugePagesOrSayHowToReserveThem) {
+  const auto allocate = [](std::size_t bytes) {
+    return Region::allocate(bytes, device(), MemoryKind::host, {.huge_pages = true});
+  };
+  if (!detail::meminfo("Hugepagesize")) GTEST_SKIP() << "this kernel has no huge pages";
+  EXPECT_THAT([&] { allocate(huge); }, throws_with("sysctl vm.nr_hugepages="));
+  const auto free = detail::meminfo("HugePages_Free");
+  if (free == detail::meminfo("HugePages_Rsvd")) GTEST_SKIP() << "no huge page is free";
+  {
+    const Region region = allocate(100);
+    EXPECT_LT(detail::meminfo("HugePages_Free"), free);
+    EXPECT_EQ(contents(region.buffer()), Bytes(100));
+  }
+  EXPECT_EQ(detail::meminfo("HugePages_Free"), free);
+}
+
 HEADRACE_ON_EVERY_DEVICE(Regions);
+
+TEST(Buffer, GrowsIntoItsRoomAndNoFurther) {
+  static_assert(std::is_trivially_copyable_v<Buffer> && sizeof(Buffer) <= 32);
+  const Region region = Region::allocate(200, open_device("cpu"), MemoryKind::host);
+  Buffer buffer = region.buffer(50, 100);
+  const auto shape = [&] {
+    const auto offset = static_cast<std::size_t>(buffer.data() - region.buffer().data());
+    return std::array{offset, buffer.headroom_bytes(), buffer.size_bytes(),
+                      buffer.tailroom_bytes()};
+  };
+  using Shape = std::array<std::size_t, 4>;
+  EXPECT_EQ(buffer.grow_front(1), Status::out_of_bounds);
+  EXPECT_EQ(buffer.trim_front(30), Status::ok);
+  EXPECT_EQ(buffer.trim_back(20), Status::ok);
+  EXPECT_EQ(buffer.trim_front(51), Status::out_of_bounds);
+  EXPECT_EQ(buffer.trim_back(huge), Status::out_of_bounds);
+  EXPECT_EQ(buffer.grow_back(21), Status::out_of_bounds);
+  EXPECT_EQ(shape(), (Shape{80, 30, 50, 20}));
+  EXPECT_EQ(buffer.slice(1, 2).headroom_bytes(), 0U);
+  EXPECT_EQ(buffer.grow_front(8), Status::ok);
+  EXPECT_EQ(buffer.grow_back(20), Status::ok);
+  EXPECT_EQ(shape(), (Shape{72, 22, 78, 0}));
+}
 
 }  // namespace
 }  // namespace headrace
