@@ -39,6 +39,9 @@ class ChainCursor {
     return {rest_.front().data() + offset_, rest_.front().size_bytes() - offset_};
   }
 
+  /// The segment that `peek()` has just given part of.
+  const Buffer& segment() const noexcept { return rest_.front(); }
+
   /// At most the size of `peek()`.
   void skip(std::size_t bytes) noexcept { offset_ += bytes; }
 
