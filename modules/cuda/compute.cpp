@@ -1,13 +1,12 @@
 #include "compute.hpp"
 
 #include <algorithm>
-#include <array>
-#include <utility>
 
 #include "core/arithmetic.hpp"
 #include "kernels.hpp"
 #include "plans.hpp"
 #include "runtime.hpp"
+#include "task_ring.hpp"
 
 namespace headrace::cuda {
 namespace {
@@ -24,9 +23,7 @@ class GpuBackend final : public compute::Backend {
         stage_bytes_(detail::round_up(config.staging_bytes, staging_alignment) + staging_alignment),
         staging_(allocate_on_gpu(stages * stage_bytes_)),
         lists_(allocate_mapped(stages * config.max_placements * sizeof(Placement))),
-        range_counts_(allocate_mapped(max_launched * sizeof(unsigned))) {
-    for (Launched& launched : launched_) launched.finished = make_event();
-  }
+        range_counts_(allocate_mapped(TaskRing::capacity * sizeof(unsigned))) {}
 
   GpuBackend(const GpuBackend&) = delete;
   GpuBackend& operator=(const GpuBackend&) = delete;
@@ -43,21 +40,18 @@ class GpuBackend final : public compute::Backend {
   std::size_t launch(std::span<Task* const> tasks) noexcept override {
     const CurrentGpu current{ordinal_};
     std::size_t count = 0;
-    for (; count < tasks.size() && next_task_ - oldest_task_ < max_launched; ++count) {
+    for (; count < tasks.size() && !ring_.full(); ++count) {
       const auto& task = static_cast<const compute::Task&>(*tasks[count]);
       const bool places = task.kind() == compute::Task::Kind::place;
       if (places && next_stage_ - oldest_stage_ == stages) break;
 
-      Launched& launched = launched_[next_task_ % max_launched];
-      launched.outcome = check(task);
-      const bool queued = launched.outcome != Status::ok ||
-                          (places ? enqueue(static_cast<const compute::Place&>(task))
-                                  : enqueue(static_cast<const compute::Transform&>(task)));
-      if (!queued || cudaEventRecord(launched.finished.get(), work_stream_.get()) != cudaSuccess) {
-        launched.outcome = Status::device_failed;
-        synchronize();  // Part of it may be queued, and reading the caller's memory.
+      Status outcome = check(task);
+      if (outcome == Status::ok &&
+          !(places ? enqueue(static_cast<const compute::Place&>(task))
+                   : enqueue(static_cast<const compute::Transform&>(task)))) {
+        outcome = Status::device_failed;
       }
-      ++next_task_;
+      if (!ring_.push(outcome, work_stream_.get())) synchronize();
       next_stage_ += places ? 1 : 0;
     }
     return count;
@@ -66,48 +60,35 @@ class GpuBackend final : public compute::Backend {
   std::size_t reap(std::span<Task* const> tasks) noexcept override {
     std::size_t count = 0;
     for (; count < tasks.size(); ++count) {
-      const cudaError_t result = cudaEventQuery(oldest().finished.get());
-      if (result == cudaErrorNotReady) break;
+      const std::uint64_t number = ring_.oldest();
+      const std::optional<Status> outcome = ring_.pop();
+      if (!outcome) break;
       auto& task = static_cast<compute::Task&>(*tasks[count]);
-      const Status outcome = result == cudaSuccess ? oldest().outcome : Status::device_failed;
-      set_outcome(task, outcome);
+      set_outcome(task, *outcome);
       if (task.kind() == compute::Task::Kind::place) {
         ++oldest_stage_;
       } else {
         static_cast<compute::Transform&>(task).rows_out_of_range =
-            outcome == Status::ok ? *range_count(oldest_task_) : 0;
+            outcome == Status::ok ? *range_count(number) : 0;
       }
-      ++oldest_task_;
     }
     return count;
   }
 
-  // A stream callback could wake the engine, but costs the link a tenth of its rate. So the engine
-  // looks again by the clock, less often the longer a task takes.
   Clock::time_point prepare_to_sleep(Engine& /*engine*/) noexcept override {
-    const Clock::time_point now = Clock::now();
-    if (std::exchange(next_to_await_, oldest_task_ + 1) <= oldest_task_) awaited_since_ = now;
-    return now + std::clamp<Clock::duration>((now - awaited_since_) / 4, shortest_nap, longest_nap);
+    return ring_.next_look();
   }
 
   void abandon() noexcept override {
     synchronize();
-    oldest_task_ = next_task_;
+    ring_.clear();
     oldest_stage_ = next_stage_;
   }
 
  private:
-  static constexpr std::chrono::microseconds shortest_nap{50};
-  static constexpr std::chrono::microseconds longest_nap{2000};
-  static constexpr std::size_t max_launched = 256;
   // Each placement in flight has a stage: a staging buffer and a list.
   static constexpr std::size_t stages = 8;
   static constexpr std::size_t staging_alignment = 256;
-
-  struct Launched {
-    Event finished;
-    Status outcome = Status::ok;
-  };
 
   bool enqueue(const compute::Place& task) noexcept {
     if (task.placements.empty()) return true;
@@ -145,17 +126,15 @@ class GpuBackend final : public compute::Backend {
   }
 
   bool enqueue(const compute::Transform& task) noexcept {
-    *range_count(next_task_) = 0;
+    *range_count(ring_.next()) = 0;
     return static_cast<GpuPlan&>(task.plan->backend())
         .enqueue(reinterpret_cast<const float*>(task.input.data()), task.output.data(),
-                 range_count(next_task_));
+                 range_count(ring_.next()));
   }
 
   unsigned* range_count(std::uint64_t task) const noexcept {
-    return reinterpret_cast<unsigned*>(range_counts_.get()) + task % max_launched;
+    return reinterpret_cast<unsigned*>(range_counts_.get()) + task % TaskRing::capacity;
   }
-
-  const Launched& oldest() const noexcept { return launched_[oldest_task_ % max_launched]; }
 
   void synchronize() const noexcept {
     cudaStreamSynchronize(copy_stream_.get());
@@ -171,12 +150,7 @@ class GpuBackend final : public compute::Backend {
   // Kernels read the lists in place: a second, small copy would stall the link between large ones.
   std::shared_ptr<std::byte> lists_;
   std::shared_ptr<std::byte> range_counts_;
-  std::array<Launched, max_launched> launched_;
-
-  std::uint64_t next_task_ = 0;
-  std::uint64_t oldest_task_ = 0;
-  std::uint64_t next_to_await_ = 0;
-  Clock::time_point awaited_since_;
+  TaskRing ring_;
   std::uint64_t next_stage_ = 0;
   std::uint64_t oldest_stage_ = 0;
 };

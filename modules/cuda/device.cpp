@@ -6,9 +6,12 @@
 #include "compute.hpp"
 #include "core/module.hpp"
 #include "core/text.hpp"
+#include "dma.hpp"
+#include "ipc.hpp"
 #include "nvml.hpp"
 #include "pinning.hpp"
 #include "runtime.hpp"
+#include "sync.hpp"
 
 namespace headrace::cuda {
 namespace {
@@ -19,7 +22,10 @@ std::string pci_address(int ordinal) {
   return detail::to_lower(address.data());
 }
 
-class Gpu final : public detail::DeviceBackend, public compute::Provider {
+class Gpu final : public detail::DeviceBackend,
+                  public compute::Provider,
+                  public dma::Provider,
+                  public sync::Provider {
  public:
   explicit Gpu(int ordinal) : ordinal_(ordinal), nvml_(pci_address(ordinal)) {
     cudaDeviceProp properties{};
@@ -37,7 +43,7 @@ class Gpu final : public detail::DeviceBackend, public compute::Provider {
   bool has(Capability capability) const override {
     using enum Capability;
     return capability == place || capability == fft || capability == gemm ||
-           capability == gemm_fp16;
+           capability == gemm_fp16 || capability == Capability::dma || capability == sync_event;
   }
   std::optional<DeviceUsage> usage() const override { return nvml_.usage(); }
 
@@ -70,6 +76,29 @@ class Gpu final : public detail::DeviceBackend, public compute::Provider {
   bool owns(const std::byte* address) const override {
     const CurrentGpu current{ordinal_};
     return gpu_of(address) == ordinal_;
+  }
+
+  std::shared_ptr<std::byte> allocate_shareable(std::size_t size_bytes,
+                                                detail::MemoryHandle& handle) override {
+    const CurrentGpu current{ordinal_};
+    return cuda::allocate_shareable(size_bytes, handle);
+  }
+
+  std::shared_ptr<std::byte> open_shared(const detail::MemoryHandle& handle,
+                                         std::size_t size_bytes) override {
+    const CurrentGpu current{ordinal_};
+    return cuda::open_shared(handle, size_bytes);
+  }
+
+  std::unique_ptr<detail::Executor> open_dma(const Device& device, NativeStream& stream) override {
+    const CurrentGpu current{ordinal_};
+    return make_dma_executor(ordinal_, device, stream);
+  }
+
+  std::unique_ptr<sync::Streams> open_streams(std::shared_ptr<sync::Counter> counter,
+                                              std::size_t side) override {
+    const CurrentGpu current{ordinal_};
+    return make_sync_streams(ordinal_, std::move(counter), side);
   }
 
   std::unique_ptr<compute::Backend> open_compute(const Device& device,

@@ -12,15 +12,18 @@ namespace {
 // The runtime names GPU 0 for a thread that never chose one. Going "back" to it would make a
 // context there, which takes hundreds of megabytes of a GPU that nobody asked for.
 bool thread_has_context() noexcept {
-  static const auto get_current = [] {
-    void* const driver = ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    return reinterpret_cast<int (*)(void**)>(driver ? ::dlsym(driver, "cuCtxGetCurrent") : nullptr);
-  }();
+  static const auto get_current =
+      reinterpret_cast<int (*)(void**)>(driver_function("cuCtxGetCurrent"));
   void* context = nullptr;
   return get_current == nullptr || get_current(&context) != 0 || context != nullptr;
 }
 
 }  // namespace
+
+void* driver_function(const char* name) noexcept {
+  void* const driver = ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  return driver != nullptr ? ::dlsym(driver, name) : nullptr;
+}
 
 void require(cudaError_t result, std::string_view action) {
   if (result == cudaSuccess) return;

@@ -10,6 +10,9 @@
 // the thread's current GPU.
 namespace headrace::cuda {
 
+/// A function of the driver that the runtime has loaded, or null.
+void* driver_function(const char* name) noexcept;
+
 /// Throws SetupError, which says that it could not do `action`.
 void require(cudaError_t result, std::string_view action);
 

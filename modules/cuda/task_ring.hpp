@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "headrace/core/engine.hpp"
+#include "headrace/core/error.hpp"
+#include "runtime.hpp"
+
+namespace headrace::cuda {
+
+/// Follows the tasks queued on one stream, which finish in order. They are numbered from 0.
+class TaskRing {
+ public:
+  static constexpr std::size_t capacity = 256;
+
+  /// On the thread's current GPU. Throws SetupError.
+  TaskRing() {
+    for (Entry& entry : entries_) entry.finished = make_event();
+  }
+
+  std::uint64_t next() const noexcept { return next_; }
+  std::uint64_t oldest() const noexcept { return oldest_; }
+  bool full() const noexcept { return next_ - oldest_ == capacity; }
+
+  /// Adds a task whose work is what `stream` holds now. Returns false if it has failed on the
+  /// device: the caller must then wait for its streams, since part of it may be queued.
+  [[nodiscard]] bool push(Status outcome, cudaStream_t stream) noexcept {
+    Entry& entry = entries_[next_++ % capacity];
+    const bool queued = outcome != Status::device_failed &&
+                        cudaEventRecord(entry.finished.get(), stream) == cudaSuccess;
+    entry.outcome = queued ? outcome : Status::device_failed;
+    return queued;
+  }
+
+  /// Takes the oldest task, if that has finished, and returns its outcome.
+  std::optional<Status> pop() noexcept {
+    const Entry& entry = entries_[oldest_ % capacity];
+    const cudaError_t result = cudaEventQuery(entry.finished.get());
+    if (result == cudaErrorNotReady) return std::nullopt;
+    ++oldest_;
+    return result == cudaSuccess ? entry.outcome : Status::device_failed;
+  }
+
+  /// A stream callback could wake the engine, but costs the link a tenth of its rate. So the engine
+  /// looks again by the clock, less often the longer a task takes.
+  Clock::time_point next_look() noexcept {
+    const Clock::time_point now = Clock::now();
+    if (std::exchange(next_to_await_, oldest_ + 1) <= oldest_) awaited_since_ = now;
+    return now + std::clamp<Clock::duration>((now - awaited_since_) / 4, shortest_nap, longest_nap);
+  }
+
+  void clear() noexcept { oldest_ = next_; }
+
+ private:
+  static constexpr std::chrono::microseconds shortest_nap{50};
+  static constexpr std::chrono::microseconds longest_nap{2000};
+
+  struct Entry {
+    Event finished;
+    Status outcome = Status::ok;
+  };
+
+  std::array<Entry, capacity> entries_;
+  std::uint64_t next_ = 0;
+  std::uint64_t oldest_ = 0;
+  std::uint64_t next_to_await_ = 0;
+  Clock::time_point awaited_since_;
+};
+
+}  // namespace headrace::cuda
