@@ -22,7 +22,7 @@ constexpr Limits limits_of(Capability capability) noexcept {
     case Capability::erasure:
       return {gib, 1, depth};
     case Capability::comch:
-      return {128 * kib, Chain::max_segments - 1, depth};
+      return {128 * kib, Chain::max_segments, depth};
     default:
       return {unbounded, 1, depth};
   }

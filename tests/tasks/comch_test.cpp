@@ -189,7 +189,7 @@ TEST_F(Comch, AnEngineSleepsOnUnreadMessagesAndWakesForNewOnes) {
   EXPECT_EQ(::poll(&ready, 1, 0), 1);
   ASSERT_TRUE(settles());
   EXPECT_EQ(::poll(&ready, 1, 0), 0);
-  comch::send_packet(newcomer.get(), comch::Header::message);
+  comch::send_packet(newcomer.get(), Chain{});
   EXPECT_EQ(::poll(&ready, 1, 0), 1);
 }
 
@@ -228,17 +228,34 @@ TEST_F(Comch, AServerOutOfDescriptorsSleepsAndThenAccepts) {
   connect(waiting);
 }
 
-TEST_F(Comch, APeerThatBreaksTheProtocolIsDropped) {
-  served.take_messages(server);
-  for (const bool oversized : {false, true}) {
-    const detail::Descriptor raw = comch::connect_to(name, false);
-    served.endings.clear();
-    ASSERT_EQ(comch::send_packet(raw.get(), oversized ? comch::Header::message : comch::Header{9},
-                                 memory.filled(oversized ? comch::max_message_bytes + 1 : 1)),
-              Status::ok);
-    ASSERT_TRUE(settles());
-    EXPECT_EQ(served.endings, Statuses{Status::corrupt_data});
+TEST_F(Comch, AChainTellsAnEmptyMessageFromTheEnd) {
+  const std::array roomy{memory.filled(1), memory.filled(comch::max_message_bytes)};
+  Receive receive{roomy, to_client};
+  run(client, Send{});
+  client.stop();
+  EXPECT_EQ(run(server, receive), Status::ok);
+  EXPECT_EQ(receive.message_bytes, 0U);
+  EXPECT_EQ(run(server, receive), Status::peer_gone);
+}
+
+TEST_F(Comch, AClientDropsAServerThatDoesNotWelcomeIt) {
+  const detail::Descriptor listener = comch::listen_at(name + "x");
+  for (const Bytes& answer : {Bytes{}, from_hex("09"), from_hex("0101")}) {
+    Client misled{engine, device, name + "x"};
+    const Log log{misled};
+    const detail::Descriptor raw = comch::accept_from(listener.get());
+    ASSERT_EQ(comch::send_packet(raw.get(), memory.holding(answer)), Status::ok);
+    until([&] { return misled.state() != ContextState::starting; });
+    EXPECT_EQ(log.endings, Statuses{Status::corrupt_data});
   }
+}
+
+TEST_F(Comch, APeerThatSendsTooMuchAtOnceIsDropped) {
+  served.take_messages(server);
+  const detail::Descriptor raw = comch::connect_to(name, false);
+  ASSERT_EQ(comch::send_packet(raw.get(), memory.filled(comch::max_message_bytes + 1)), Status::ok);
+  ASSERT_TRUE(settles());
+  EXPECT_EQ(served.endings, Statuses{Status::corrupt_data});
   EXPECT_TRUE(served.messages.empty());
   EXPECT_EQ(run(server, Send{{}, to_client}), Status::ok);
 }
@@ -248,8 +265,8 @@ TEST_F(Comch, ADescriptorThatAPeerPassesIsClosed) {
   std::array<int, 2> pipe{};
   ASSERT_EQ(::pipe(pipe.data()), 0);
   const detail::Descriptor read_end{pipe[0]};
-  comch::Header header = comch::Header::message;
-  iovec piece{&header, 1};
+  char byte = 0;
+  iovec piece{&byte, 1};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   const msghdr message{.msg_iov = &piece,
                        .msg_iovlen = 1,
@@ -266,7 +283,7 @@ TEST_F(Comch, ADescriptorThatAPeerPassesIsClosed) {
   pollfd closed{.fd = read_end.get()};
   ASSERT_TRUE(settles());
   ASSERT_EQ(::poll(&closed, 1, 0), 0);
-  EXPECT_EQ(run(server, Receive{{}, served.peers.at(1).connection}), Status::ok);
+  EXPECT_EQ(run(server, Receive{memory.filled(1), served.peers.at(1).connection}), Status::ok);
   EXPECT_EQ(::poll(&closed, 1, 0), 1);
 }
 

@@ -16,7 +16,7 @@ namespace headrace::comch {
 class Channel;
 
 inline constexpr std::size_t max_message_bytes = std::size_t{128} << 10;
-inline constexpr std::size_t max_segments = Chain::max_segments - 1;
+inline constexpr std::size_t max_segments = Chain::max_segments;
 inline constexpr std::size_t max_name_bytes = 90;
 
 /// Names one connection, and never a later one.

@@ -22,11 +22,18 @@ Connection new_connection(std::size_t slot) noexcept {
   return Connection{++connections * Channel::max_links + slot};
 }
 
-Status reason_of(const Packet& answer) noexcept {
-  if (answer.status != Status::ok) return answer.status;
-  if (answer.header == Header::other_user) return Status::access_denied;
-  if (answer.header == Header::full) return Status::queue_full;
-  return answer.header == Header::welcome ? Status::ok : Status::corrupt_data;
+Status send_answer(const detail::Descriptor& socket, Answer answer) noexcept {
+  return send_packet(socket.get(), std::as_bytes(std::span{&answer, 1}));
+}
+
+Status receive_answer(const detail::Descriptor& socket) noexcept {
+  Answer answer{};
+  const Packet packet = receive_packet(socket.get(), std::as_writable_bytes(std::span{&answer, 1}));
+  if (packet.status != Status::ok) return packet.status;
+  if (packet.size_bytes != sizeof answer) return Status::corrupt_data;
+  if (answer == Answer::other_user) return Status::access_denied;
+  if (answer == Answer::full) return Status::queue_full;
+  return answer == Answer::welcome ? Status::ok : Status::corrupt_data;
 }
 
 [[noreturn]] void cannot_watch() {
@@ -108,11 +115,8 @@ Channel::Link* Channel::find(Connection connection) noexcept {
 
 /// Returns `ok` for a message. Otherwise notes that the link has none, or closes it.
 Status Channel::check_message(Link& link, const Packet& packet) noexcept {
-  Status status = packet.status;
-  if (status == Status::ok &&
-      (packet.header != Header::message || packet.body_bytes > max_message_bytes)) {
-    status = Status::corrupt_data;
-  }
+  const Status status =
+      packet.size_bytes > max_message_bytes ? Status::corrupt_data : packet.status;
   if (status == Status::again) {
     link.readable = false;
   } else if (status != Status::ok) {
@@ -182,11 +186,11 @@ std::size_t Channel::accept_clients() {
         links_, [](const Link& link) { return !link.socket && link.ending == Status::ok; });
     // A client that cannot be told has gone, and its link finds that out by reading.
     if (peer.user != ::geteuid() && !config_.allow_other_users) {
-      send_packet(socket.get(), Header::other_user);
+      send_answer(socket, Answer::other_user);
     } else if (vacant == links_.end() || !adopt(*vacant, socket, peer)) {
-      send_packet(socket.get(), Header::full);
+      send_answer(socket, Answer::full);
     } else {
-      if (send_packet(vacant->socket.get(), Header::welcome) == Status::io_failed) {
+      if (send_answer(vacant->socket, Answer::welcome) == Status::io_failed) {
         close(*vacant, Status::io_failed);
       }
       if (events_.connect) events_.connect(vacant->peer);
@@ -196,7 +200,7 @@ std::size_t Channel::accept_clients() {
 }
 
 std::size_t Channel::read_welcome(Link& link, const std::function<void()>& on_welcome) {
-  const Status status = reason_of(receive_packet(link.socket.get(), std::span<std::byte>{}));
+  const Status status = receive_answer(link.socket);
   if (status == Status::again) {
     link.readable = false;
     return 0;
@@ -223,7 +227,7 @@ std::size_t Channel::read_messages(Link& link) {
     const Packet packet = receive_packet(link.socket.get(), std::span{message_});
     if (check_message(link, packet) != Status::ok) break;
     links_need_service_ = true;
-    events_.message(link.peer, std::span{message_}.first(packet.body_bytes));
+    events_.message(link.peer, std::span{message_}.first(packet.size_bytes));
   }
   return count;
 }

@@ -8,7 +8,7 @@ namespace headrace::comch {
 namespace {
 
 /// While tasks keep completing, the kernel is asked for news on only one poll in this many.
-constexpr unsigned polls_per_look = 8;
+constexpr unsigned polls_per_look = 32;
 
 /// A server has room for what may wait on every connection, and as much again as for one.
 std::size_t checked_depth(const Config& config, bool serves) {

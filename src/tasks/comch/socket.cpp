@@ -16,7 +16,7 @@ namespace {
 // The leading zero selects the abstract namespace, where a name ends with its socket.
 constexpr std::string_view name_prefix{"\0headrace/comch/", 16};
 static_assert(name_prefix.size() + max_name_bytes <= sizeof sockaddr_un::sun_path);
-static_assert(max_segments + 1 <= IOV_MAX);
+static_assert(Chain::max_segments <= IOV_MAX);
 
 class Address {
  public:
@@ -52,42 +52,61 @@ detail::Descriptor open_socket() {
   return socket;
 }
 
-/// A header and a body, as the kernel takes them. There is no room for control messages, so the
-/// kernel itself closes any descriptor that a peer passes.
+/// A checked chain, as the kernel takes it.
 class Pieces {
  public:
-  explicit Pieces(Header& header) noexcept { add(&header, sizeof header); }
-  Pieces(Header& header, const Chain& body) noexcept : Pieces(header) {
-    for (const Buffer& segment : body.segments()) add(segment.data(), segment.size_bytes());
+  explicit Pieces(const Chain& chain) noexcept {
+    for (const Buffer& segment : chain.segments()) {
+      pieces_[count_++] = {segment.data(), segment.size_bytes()};
+    }
   }
 
-  void add(void* data, std::size_t bytes) noexcept { pieces_[count_++] = {data, bytes}; }
   msghdr message() noexcept { return {.msg_iov = pieces_.data(), .msg_iovlen = count_}; }
 
  private:
-  std::array<iovec, max_segments + 1> pieces_;
+  std::array<iovec, Chain::max_segments> pieces_;
   std::size_t count_ = 0;
 };
 
-// Two results of a read come ahead of packets that are still there. ECONNRESET is given once if
-// the peer left some of ours unread. And the kernel looks for the end after it finds no packet, so
-// a peer may send and close in between: only a second end is final.
-void receive(int socket, Pieces& pieces, int flags, Packet& packet) noexcept {
+template <typename Write>
+Status send_by(Write write) noexcept {
+  while (write() < 0) {
+    if (errno == EAGAIN) return Status::again;
+    if (errno == EPIPE || errno == ECONNRESET || errno == ENOTCONN) return Status::peer_gone;
+    if (errno != EINTR) return Status::io_failed;
+  }
+  return Status::ok;
+}
+
+// An empty packet and the end both read as 0 bytes, but only a packet has a sender's address.
+//
+// Two results come ahead of packets that are still there. ECONNRESET is given once if the peer left
+// some of ours unread. And the kernel looks for the end after it finds no packet, so a peer may
+// send and close in between: only a second end is final.
+//
+// No read has room for control messages, so the kernel closes any descriptor that a peer passes.
+template <typename Read>
+Packet receive_by(Read read) noexcept {
   for (int ends = 0; ends < 2;) {
-    msghdr message = pieces.message();
-    const ssize_t bytes = ::recvmsg(socket, &message, flags | MSG_TRUNC);
-    if (bytes > 0) {
-      packet.body_bytes = static_cast<std::size_t>(bytes) - sizeof(Header);
-      return;
+    sockaddr sender;
+    socklen_t sender_bytes = 0;  // Its size is all that is wanted.
+    const ssize_t bytes = read(sender, sender_bytes);
+    if (bytes > 0 || (bytes == 0 && sender_bytes > sizeof(sa_family_t))) {
+      return {.size_bytes = static_cast<std::size_t>(bytes)};
     }
     if (bytes == 0) {
       ++ends;
     } else if (errno != ECONNRESET && errno != EINTR) {
-      packet.status = errno == EAGAIN ? Status::again : Status::io_failed;
-      return;
+      return {errno == EAGAIN ? Status::again : Status::io_failed};
     }
   }
-  packet.status = Status::peer_gone;
+  return {Status::peer_gone};
+}
+
+Packet receive_into(int socket, std::span<std::byte> to, int flags) noexcept {
+  return receive_by([&](sockaddr& sender, socklen_t& sender_bytes) {
+    return ::recvfrom(socket, to.data(), to.size(), flags | MSG_TRUNC, &sender, &sender_bytes);
+  });
 }
 
 }  // namespace
@@ -112,7 +131,10 @@ detail::Descriptor connect_to(std::string_view name, bool allow_other_users) {
     throw SetupError(fmt::format("cannot connect to the channel {}: {}", detail::quote(name), why));
   };
   detail::Descriptor socket = open_socket();
-  if (::connect(socket.get(), address.get(), address.size_bytes()) != 0) {
+  // The kernel picks an address, by which the server knows an empty message.
+  const sockaddr any{.sa_family = AF_UNIX};
+  if (::bind(socket.get(), &any, sizeof any.sa_family) != 0 ||
+      ::connect(socket.get(), address.get(), address.size_bytes()) != 0) {
     if (errno == ECONNREFUSED) refuse("no server has that name; start the server first");
     if (errno == EAGAIN) refuse("too many clients wait for its server; try again later");
     refuse(detail::error_text() + "; check the system's security policy");
@@ -137,37 +159,37 @@ Peer peer_of(int socket) noexcept {
   return {.process = credentials.pid, .user = credentials.uid};
 }
 
-Status send_packet(int socket, Header header, const Chain& body) noexcept {
-  Pieces pieces{header, body};
-  const msghdr message = pieces.message();
-  while (::sendmsg(socket, &message, MSG_NOSIGNAL) < 0) {
-    if (errno == EAGAIN) return Status::again;
-    if (errno == EPIPE || errno == ECONNRESET || errno == ENOTCONN) return Status::peer_gone;
-    if (errno != EINTR) return Status::io_failed;
+Status send_packet(int socket, std::span<const std::byte> from) noexcept {
+  return send_by([&] { return ::send(socket, from.data(), from.size(), MSG_NOSIGNAL); });
+}
+
+Status send_packet(int socket, const Chain& from) noexcept {
+  if (const auto segments = from.segments(); segments.size() == 1) {
+    return send_packet(socket, std::span{segments[0].data(), segments[0].size_bytes()});
   }
-  return Status::ok;
+  Pieces pieces{from};
+  const msghdr message = pieces.message();
+  return send_by([&] { return ::sendmsg(socket, &message, MSG_NOSIGNAL); });
 }
 
-Packet receive_packet(int socket, std::span<std::byte> body) noexcept {
-  Packet packet;
-  Pieces pieces{packet.header};
-  pieces.add(body.data(), body.size());
-  receive(socket, pieces, 0, packet);
-  return packet;
+Packet receive_packet(int socket, std::span<std::byte> to) noexcept {
+  return receive_into(socket, to, 0);
 }
 
-Packet receive_packet(int socket, const Chain& body) noexcept {
-  Packet packet;
-  Pieces pieces{packet.header, body};
-  receive(socket, pieces, 0, packet);
-  return packet;
+Packet receive_packet(int socket, const Chain& to) noexcept {
+  if (const auto segments = to.segments(); segments.size() == 1) {
+    return receive_into(socket, {segments[0].data(), segments[0].size_bytes()}, 0);
+  }
+  Pieces pieces{to};
+  return receive_by([&](sockaddr& sender, socklen_t& sender_bytes) {
+    msghdr message = pieces.message();
+    message.msg_name = &sender;
+    const ssize_t bytes = ::recvmsg(socket, &message, MSG_TRUNC);
+    sender_bytes = message.msg_namelen;
+    return bytes;
+  });
 }
 
-Packet peek_packet(int socket) noexcept {
-  Packet packet;
-  Pieces pieces{packet.header};
-  receive(socket, pieces, MSG_PEEK, packet);
-  return packet;
-}
+Packet peek_packet(int socket) noexcept { return receive_into(socket, {}, MSG_PEEK); }
 
 }  // namespace headrace::comch

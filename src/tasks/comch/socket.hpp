@@ -11,9 +11,9 @@
 // The channel's sockets: AF_UNIX, SOCK_SEQPACKET, in the abstract namespace, and never blocking.
 namespace headrace::comch {
 
-/// The first byte of each packet, so that an empty message differs from the end of the connection.
-/// A server sends one of the first three, and then both ends send messages.
-enum class Header : std::uint8_t { welcome = 1, other_user = 2, full = 3, message = 4 };
+/// A server's first packet is one of these. Every other packet is a message, with no header: one
+/// would misalign the kernel's copies, and need the slower calls that gather.
+enum class Answer : std::uint8_t { welcome = 1, other_user = 2, full = 3 };
 
 /// Both throw SetupError.
 detail::Descriptor listen_at(std::string_view name);
@@ -25,18 +25,17 @@ detail::Descriptor accept_from(int listener) noexcept;
 /// Its user is nobody's, -1, if the kernel does not say.
 Peer peer_of(int socket) noexcept;
 
-/// Returns `ok`, `again`, `peer_gone` or `io_failed`. Requires at most `max_segments`.
-Status send_packet(int socket, Header header, const Chain& body = {}) noexcept;
+/// Return `ok`, `again`, `peer_gone` or `io_failed`.
+Status send_packet(int socket, std::span<const std::byte> from) noexcept;
+Status send_packet(int socket, const Chain& from) noexcept;
 
 struct Packet {
   Status status = Status::ok;  ///< Or `again`, `peer_gone` or `io_failed`.
-  Header header{};
-  std::size_t body_bytes = 0;  ///< As sent: what did not fit is lost.
+  std::size_t size_bytes = 0;  ///< As sent: what did not fit is lost.
 };
 
-Packet receive_packet(int socket, std::span<std::byte> body) noexcept;
-/// Requires at most `max_segments`.
-Packet receive_packet(int socket, const Chain& body) noexcept;
+Packet receive_packet(int socket, std::span<std::byte> to) noexcept;
+Packet receive_packet(int socket, const Chain& to) noexcept;
 /// Leaves the packet where it is.
 Packet peek_packet(int socket) noexcept;
 

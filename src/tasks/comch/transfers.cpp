@@ -38,15 +38,15 @@ Status Channel::check(const Task& task) const noexcept {
   if (serves_ == (task.connection == Connection::server)) return Status::invalid_argument;
   if (task.kind() == Task::Kind::send) {
     const Chain& source = static_cast<const Send&>(task).source;
-    if (source.segments().size() > max_segments || source.size_bytes() > max_message_bytes) {
-      return Status::too_large;
-    }
+    if (source.size_bytes() > max_message_bytes) return Status::too_large;
     return source.check(device_, Access::read_only);
   }
   const Chain& destination = static_cast<const Receive&>(task).destination;
-  if (destination.segments().size() > max_segments) return Status::too_large;
-  if (events_.message || detail::segments_collide(destination)) return Status::invalid_argument;
-  return destination.check(device_, Access::read_write);
+  if (const Status status = destination.check(device_, Access::read_write); status != Status::ok) {
+    return status;
+  }
+  return events_.message || detail::segments_collide(destination) ? Status::invalid_argument
+                                                                  : Status::ok;
 }
 
 Status Channel::attempt(Task& task) noexcept {
@@ -66,7 +66,7 @@ Status Channel::attempt(Task& task) noexcept {
 
 Status Channel::send(Link& link, const Send& task) noexcept {
   if (!link.writable) return Status::again;
-  const Status status = send_packet(link.socket.get(), Header::message, task.source);
+  const Status status = send_packet(link.socket.get(), task.source);
   if (status != Status::again) return status;
   const auto slot = static_cast<std::size_t>(&link - links_.data());
   if (!watch(EPOLL_CTL_MOD, link.socket.get(), slot, true)) return Status::io_failed;
@@ -79,14 +79,14 @@ Status Channel::receive(Link& link, Receive& task) noexcept {
   if (const std::size_t room = task.destination.size_bytes(); room < max_message_bytes) {
     const Packet next = peek_packet(link.socket.get());
     if (const Status status = check_message(link, next); status != Status::ok) return status;
-    if (next.body_bytes > room) {
-      task.message_bytes = next.body_bytes;
+    if (next.size_bytes > room) {
+      task.message_bytes = next.size_bytes;
       return Status::destination_too_small;
     }
   }
   const Packet packet = receive_packet(link.socket.get(), task.destination);
   if (const Status status = check_message(link, packet); status != Status::ok) return status;
-  task.message_bytes = packet.body_bytes;
+  task.message_bytes = packet.size_bytes;
   links_need_service_ |= link.hung_up;  // That may have been its last message.
   return Status::ok;
 }
