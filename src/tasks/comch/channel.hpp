@@ -36,8 +36,6 @@ class Channel final : public detail::Executor {
   /// Does a bounded share of what `look()` found, runs the callbacks, and returns 0 if that was
   /// nothing. `on_welcome` comes before a client's event for its connection.
   std::size_t serve(const std::function<void()>& on_welcome);
-  /// Comes before each pass of `reap()` over the tasks in flight.
-  void begin_pass() noexcept { ++pass_; }
 
   /// Whether this is a client whose connection has ended.
   bool lost_server() const noexcept { return !serves_ && !links_.front().socket; }
@@ -93,7 +91,7 @@ class Channel final : public detail::Executor {
   Clock::time_point next_accept_ = Clock::time_point::max();
   bool links_need_service_ = false;
   bool tasks_may_advance_ = false;
-  std::uint64_t pass_ = 0;
+  std::uint64_t pass_ = 0;  // Counts the calls of `reap()`.
 };
 
 }  // namespace headrace::comch

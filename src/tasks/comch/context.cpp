@@ -68,19 +68,15 @@ void Context::disconnect(Connection connection) noexcept { channel().disconnect(
 void Context::prepare_to_start() { channel().open(); }
 
 std::size_t Context::progress() {
-  const auto advance_tasks = [this] {
-    channel().begin_pass();
-    return TaskQueue::progress();
-  };
-  std::size_t work = advance_tasks();
+  std::size_t work = TaskQueue::progress();
   if (work == 0 || ++busy_polls_ % polls_per_look == 0) {
     channel().look();
-    work += advance_tasks();
+    work += TaskQueue::progress();
   }
   work += channel().serve([this] { set_running(); });
   if (channel().lost_server() && state() != ContextState::stopping) {
     // First, so that its tasks end as `peer_gone` rather than `cancelled`.
-    work += advance_tasks() + 1;
+    work += TaskQueue::progress() + 1;
     stop();
   }
   return work;

@@ -15,8 +15,8 @@ std::size_t Channel::launch(std::span<headrace::Task* const> tasks) noexcept {
 
 std::size_t Channel::reap(std::span<headrace::Task* const> tasks) noexcept {
   tasks_may_advance_ = false;
+  ++pass_;
   for (headrace::Task* const task : tasks) {
-    if (outcome_of(*task) != Status::in_flight) continue;
     const Status status = attempt(static_cast<Task&>(*task));
     if (status != Status::again) set_outcome(*task, status);
   }
