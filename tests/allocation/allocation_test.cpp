@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "headrace/headrace.hpp"
+#include "headrace/tasks/aes_gcm.hpp"
+#include "headrace/tasks/comch.hpp"
 #include "headrace/tasks/compress.hpp"
 #include "headrace/tasks/erasure.hpp"
 #include "jobs/receive.hpp"
@@ -115,6 +117,45 @@ TEST(Allocation, NoneForErasureCoding) {
   EXPECT_EQ(outcome_of(context, create), Status::ok);
   EXPECT_EQ(outcome_of(context, update), Status::ok);
   EXPECT_EQ(outcome_of(context, recover), Status::ok);
+  EXPECT_EQ(allocations, before);
+}
+
+TEST(Allocation, NoneToEncryptOrDecrypt) {
+  const Device cpu = open_device("cpu");
+  const Region region = Region::allocate(116, cpu, MemoryKind::host);
+  const Buffer data = region.buffer(0, 100);
+  const aes_gcm::Key key{Bytes(32)};
+  aes_gcm::Encrypt encrypt{key, Bytes(12), data, data, region.buffer(100, 16)};
+  aes_gcm::Decrypt decrypt{key, Bytes(12), data, data, encrypt.tag};
+  Engine engine;
+  aes_gcm::Context context{engine, cpu};
+
+  const std::size_t before = allocations;
+  EXPECT_EQ(outcome_of(context, encrypt), Status::ok);
+  EXPECT_EQ(outcome_of(context, decrypt), Status::ok);
+  EXPECT_EQ(outcome_of(context, decrypt), Status::authentication_failed);
+  EXPECT_EQ(allocations, before);
+}
+
+TEST(Allocation, NoneForAConnectionOrAMessage) {
+  const Device cpu = open_device("cpu");
+  const Region region = Region::allocate(100, cpu, MemoryKind::host);
+  const std::string name = "allocation-" + std::to_string(::getpid());
+  Engine engine;
+  comch::Server server{engine, cpu, name};
+  comch::Client client{engine, cpu, name};
+  comch::Send send{region.buffer()};
+  comch::Send reply{region.buffer()};
+  comch::Receive receive{region.buffer()};
+  server.on_message([&](const comch::Peer& peer, std::span<const std::byte> /*message*/) {
+    reply.connection = peer.connection;
+    server.submit(reply);
+  });
+
+  const std::size_t before = allocations;
+  engine.run_until([&] { return client.state() != ContextState::starting; });
+  ASSERT_EQ(outcome_of(client, send), Status::ok);
+  EXPECT_EQ(outcome_of(client, receive), Status::ok);
   EXPECT_EQ(allocations, before);
 }
 

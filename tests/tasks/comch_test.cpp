@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "comch_fixture.hpp"
+#include "headrace/core/fault_device.hpp"
 #include "tasks/comch/socket.hpp"
 
 namespace headrace::test::registered {
@@ -154,6 +155,16 @@ TEST_F(Comch, BothEndsStopAndStartAgain) {
   connect(client);
   EXPECT_EQ(run(client, Send{}), Status::ok);
   EXPECT_EQ(run(server, Receive{{}, served.peers.at(1).connection}), Status::ok);
+}
+
+TEST_F(Comch, AFaultDeviceDelaysAndCorruptsWhatIsReceived) {
+  const TaskFault fault{.delay = std::chrono::milliseconds{1}, .corrupt = true};
+  Client faulty{engine, fault_device(device, every_nth(1, fault)), name};
+  connect(faulty);
+  run(server, Send{memory.filled(1), served.peers.at(1).connection});
+  Receive receive{memory.filled(1000)};
+  EXPECT_EQ(run(faulty, receive), Status::ok);
+  EXPECT_NE(content(receive.destination).front(), Memory::filler);
 }
 
 TEST_F(Comch, SetUpSaysWhatIsWrong) {

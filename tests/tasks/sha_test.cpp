@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "headrace/core/fault_device.hpp"
 #include "registered.hpp"
 
 namespace headrace::test::registered {
@@ -198,6 +199,15 @@ TEST_P(Sha, ACancelledPartIsInTheDigestOrThereIsNone) {
     EXPECT_EQ(status, Status::invalid_argument);
     expect_no_digest_and_recovery();
   }
+}
+
+TEST_P(Sha, APartThatTheDeviceFailsFailsTheRest) {
+  const FaultRule rule = every_nth(2, {.fail_with = Status::device_failed});
+  sha::Context faulty{engine, fault_device(device(), rule)};
+  EXPECT_EQ(run(faulty, Hash{state.next(), text}), Status::ok);
+  EXPECT_EQ(run(faulty, Hash{state.next(), text}), Status::device_failed);
+  EXPECT_EQ(run(faulty, Hash{state.last(), text, digest}), Status::invalid_argument);
+  expect_no_digest_and_recovery();
 }
 
 TEST_P(Sha, RestartGivesTheMessageUp) {
