@@ -20,8 +20,8 @@ inline constexpr std::size_t max_segments = Chain::max_segments;
 inline constexpr std::size_t max_name_bytes = 90;
 
 /// Names one connection, and never a later one.
-enum class Connection : std::uint64_t {
-  server = 0,  ///< On a client, its one connection.
+enum class Connection : std::uint64_t {  // NOLINT(performance-enum-size): it holds any number.
+  server = 0,                            ///< On a client, its one connection.
 };
 
 /// The other end of a connection, as the kernel knew it when they connected.
