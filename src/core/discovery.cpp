@@ -44,6 +44,7 @@ void read_driver(const Path& device, Node& node) {
   node.info.driver_version = sysfs::text(driver / "module/version");
 }
 
+// NOLINTBEGIN(misc-no-recursion): it follows parents, of which a device has at most three.
 class Discovery {
  public:
   explicit Discovery(const Path& root) {
@@ -168,7 +169,7 @@ class Discovery {
   }
 
   template <typename Predicate>
-  Node* find(Predicate wanted) {
+  Node* find(const Predicate& wanted) {
     const auto found = std::ranges::find_if(nodes_, wanted);
     return found == nodes_.end() ? nullptr : &*found;
   }
@@ -255,6 +256,7 @@ class Discovery {
   std::deque<Node> nodes_;  // They point at one another, so they must not move.
   std::map<Path, Node*> functions_;
 };
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 

@@ -11,8 +11,9 @@ namespace {
 
 /// Flips the bit that `choice` picks. Returns the task's outcome.
 Status flip_a_bit(const Chain& output, std::uint64_t choice) noexcept {
-  if (output.size_bytes() == 0) return Status::ok;
-  std::size_t offset = choice / 8 % output.size_bytes();
+  const std::size_t size_bytes = output.size_bytes();
+  if (size_bytes == 0) return Status::ok;
+  std::size_t offset = choice / 8 % size_bytes;
   try {
     for (const Buffer& segment : output.segments()) {
       if (offset >= segment.size_bytes()) {
