@@ -5,12 +5,15 @@
 #include <cerrno>
 #include <thread>
 
+#include "headrace/core/fault_device.hpp"
+#include "headrace/core/graph.hpp"
 #include "headrace/headrace.hpp"
 #include "headrace/tasks/aes_gcm.hpp"
 #include "headrace/tasks/comch.hpp"
 #include "headrace/tasks/compress.hpp"
 #include "headrace/tasks/erasure.hpp"
 #include "jobs/receive.hpp"
+#include "support/counting_context.hpp"
 #include "support/support.hpp"
 
 namespace {
@@ -163,6 +166,26 @@ TEST(Allocation, TheCounterSeesTheLibrary) {
   const std::size_t before = allocations;
   const Engine engine;
   EXPECT_GT(allocations, before);
+}
+
+TEST(Allocation, NoneForTheRunsOfAGraphEvenWithFaults) {
+  const Device threads = open_device("cpu", {.worker_threads = 2});
+  Engine engine;
+  CountingContext context{engine, fault_device(threads, every_nth(3, {.delay = 10us})), 2};
+  Graph graph;
+  const Graph::Node root = graph.add_callback([](GraphRun&) { return Status::ok; });
+  const std::array nodes{graph.add_task({root}), graph.add_task({root}), graph.add_task({root})};
+  std::array<Count, 3> tasks;
+  GraphRun run{engine, graph};
+  for (std::size_t at = 0; at < tasks.size(); ++at) run.bind(nodes[at], context, tasks[at]);
+
+  const std::size_t before = allocations;
+  for (int round = 0; round < 50; ++round) {
+    run.submit();
+    engine.run_until([&] { return run.done(); });
+  }
+  EXPECT_EQ(allocations - before, 0U);
+  EXPECT_EQ(tasks[2].runs, 50);
 }
 
 TEST(Allocation, NoneFromMemoryWithAnyWorkload) {
