@@ -47,6 +47,32 @@ TEST(PacketRing, NeverLendsMemoryThatIsStillHeld) {
   }
 }
 
+TEST(PacketRing, StaysAtItsFrontWhileTheConsumerKeepsUpAndGrowsWhenItDoesNot) {
+  constexpr std::size_t packet_bytes = 8256;
+  constexpr std::size_t pool_bytes = 16 << 20;
+  PacketRing ring{open_device("cpu"), pool_bytes, packet_bytes};
+  std::deque<std::pair<Segment, PacketToken>> held;
+  const auto furthest_with = [&](std::size_t lag) {
+    std::size_t furthest = 0;
+    for (int round = 0; round < 10000; ++round) {
+      const std::span<std::byte> room = ring.room(packet_bytes);
+      if (!room.empty()) {
+        std::ranges::fill(room.first(packet_bytes), static_cast<std::byte>(round));
+        held.emplace_back(room.first(packet_bytes), ring.claim(room.first(packet_bytes)));
+        furthest = std::max<std::size_t>(furthest, room.data() - ring.region().buffer().data());
+      }
+      if (!room.empty() && held.size() <= lag) continue;
+      const auto [oldest, token] = held.front();
+      EXPECT_EQ(oldest.front(), oldest.back()) << "overwritten while held";
+      ring.release({&token, 1});
+      held.pop_front();
+    }
+    return furthest;
+  };
+  EXPECT_LT(furthest_with(50), pool_bytes / 4);
+  EXPECT_GT(furthest_with(SIZE_MAX), pool_bytes - 2 * packet_bytes);
+}
+
 TEST(PacketRing, HoldsFourOfTheLargestAndStartsOverWhenAllAreBack) {
   PacketRing ring{open_device("cpu"), 1, 100000};
   std::vector<PacketToken> tokens;
