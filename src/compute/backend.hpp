@@ -33,14 +33,14 @@ struct PlanShape {
 /// What a back end keeps for one plan. It must be safe to destroy after that back end.
 class PlanBackend {
  public:
-  PlanBackend(const Backend& owner, const PlanShape& shape) : owner_(&owner), shape_(shape) {}
+  PlanBackend(const Backend& owner, const PlanShape& shape);
   virtual ~PlanBackend() = default;
 
-  bool belongs_to(const Backend& backend) const noexcept { return owner_ == &backend; }
+  bool belongs_to(const Backend& backend) const noexcept;
   const PlanShape& shape() const noexcept { return shape_; }
 
  private:
-  const Backend* owner_;
+  std::shared_ptr<const void> owner_;
   PlanShape shape_;
 };
 
@@ -67,9 +67,20 @@ class Backend : public detail::Executor {
   Status check(const Task& task) const noexcept;
 
  private:
+  friend class PlanBackend;
+
   Device device_;
   Config config_;
+  // Its plans keep this, so that a later back end at the same address is not taken for this one.
+  std::shared_ptr<const void> identity_ = std::make_shared<char>();
 };
+
+inline PlanBackend::PlanBackend(const Backend& owner, const PlanShape& shape)
+    : owner_(owner.identity_), shape_(shape) {}
+
+inline bool PlanBackend::belongs_to(const Backend& backend) const noexcept {
+  return owner_ == backend.identity_;
+}
 
 /// Implemented by the `DeviceBackend` of a device, other than the CPU, that can compute.
 class Provider {

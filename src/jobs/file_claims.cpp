@@ -11,6 +11,7 @@
 #include "core/text.hpp"
 #include "headrace/core/error.hpp"
 #include "net/uri.hpp"
+#include "stream/presets.hpp"
 
 namespace headrace::jobs {
 namespace {
@@ -40,6 +41,10 @@ void FileClaims::read(std::string_view role, const std::string& path) {
   if (const auto status = status_of(path, STDIN_FILENO); status && holds_data(*status)) {
     add({.role = std::string{role}, .identity = Identity{status->st_dev, status->st_ino}}, path);
   }
+}
+
+void FileClaims::read_layout(const std::string& preset_or_path) {
+  if (!detail::names_preset(preset_or_path)) read("the layout", preset_or_path);
 }
 
 void FileClaims::write(std::string_view role, const std::string& path) {

@@ -14,8 +14,9 @@ namespace headrace::jobs {
 /// input or output, and a URI is no file.
 class FileClaims {
  public:
-  /// Both throw SetupError on a clash with an earlier claim.
+  /// These throw SetupError on a clash with an earlier claim.
   void read(std::string_view role, const std::string& path);
+  void read_layout(const std::string& preset_or_path);
   void write(std::string_view role, const std::string& path);
 
   bool standard_output_taken() const noexcept;

@@ -32,7 +32,7 @@ void check_combination(const ReceiveOptions& options) {
 WindowFiles open_files(const ReceiveOptions& options, FileClaims& claims) {
   check_combination(options);
   claims.read("the source", options.source);
-  claims.read("the layout", options.layout);
+  claims.read_layout(options.layout);
   if (options.weights) claims.read("the weights", *options.weights);
 
   constexpr auto seekable = OutputFile::Kind::seekable;

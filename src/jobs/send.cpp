@@ -8,7 +8,7 @@ namespace {
 constexpr std::chrono::milliseconds progress_period{250};
 
 Sender open_sender(const SendOptions& options, FileClaims& claims) {
-  claims.read("the layout", options.layout);
+  claims.read_layout(options.layout);
   if (options.sender.input) claims.read("the input", *options.sender.input);
   claims.write("the destination", options.destination);
 

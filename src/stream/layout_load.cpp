@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "headrace/core/error.hpp"
 #include "headrace/stream/layout.hpp"
+#include "stream/presets.hpp"
 
 namespace headrace {
 namespace {
@@ -58,11 +59,21 @@ std::string read_text(const detail::Descriptor& file, std::string_view path) {
   return text;
 }
 
+std::string_view without_query(std::string_view text) { return text.substr(0, text.find('?')); }
+
+const Preset* find_preset(std::string_view text) {
+  return std::ranges::find(presets, detail::to_lower(without_query(text)), &Preset::name);
+}
+
 }  // namespace
 
+bool detail::names_preset(std::string_view preset_or_path) {
+  return find_preset(preset_or_path) != presets.end();
+}
+
 Layout load_layout(std::string_view preset_or_path) {
-  const std::string_view name = preset_or_path.substr(0, preset_or_path.find('?'));
-  const auto* const preset = std::ranges::find(presets, detail::to_lower(name), &Preset::name);
+  const std::string_view name = without_query(preset_or_path);
+  const Preset* const preset = find_preset(name);
   if (preset != presets.end()) {
     const auto query = preset_or_path.substr(std::min(name.size() + 1, preset_or_path.size()));
     if (!query.empty()) {
