@@ -34,7 +34,7 @@ class ReceiveCommand final : public Command {
         job.run(run.console, [&](const StreamStats& stats) { show_progress(run.console, stats); });
     const jobs::ReceiveSummary summary = job.summary();
     jobs::add_results(run.envelope, summary);
-    if (!outcome.fruitless) run.summary = format_ledger(summary);
+    if (summary.stats.ledger.placed != 0) run.summary = format_ledger(summary);
     return outcome;
   }
 

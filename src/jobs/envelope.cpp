@@ -46,7 +46,6 @@ void Envelope::set(const std::string& key, Json value) { (*body_)[key] = std::mo
 
 void Envelope::write(OutputFile& file, const Outcome& outcome,
                      std::span<const std::string> warnings) const {
-  if (outcome.fruitless && file.had_content()) return;
   Json body = *body_;
   body["warnings"] = warnings;
   if (!outcome.ok()) body["error"] = outcome.error;

@@ -28,8 +28,7 @@ class Envelope {
   /// A key of the command's own, beside `results`.
   void set(const std::string& key, Json value);
 
-  /// Bytes that are not UTF-8 become U+FFFD. A fruitless run does not replace what the file held.
-  /// Throws Error.
+  /// Bytes that are not UTF-8 become U+FFFD. Throws Error.
   void write(OutputFile& file, const Outcome& outcome, std::span<const std::string> warnings) const;
 
  private:

@@ -16,8 +16,6 @@ enum class ExitStatus : std::uint8_t { done = 0, failed = 1, bad_input = 2, chec
 struct Outcome {
   ExitStatus status = ExitStatus::done;
   std::string error;
-  /// The run has nothing to show, so the files of an earlier one are left as they are.
-  bool fruitless = false;
 
   bool ok() const noexcept { return status == ExitStatus::done; }
   /// Only the first failure is kept.

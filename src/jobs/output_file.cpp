@@ -95,7 +95,6 @@ void OutputFile::open_existing(Kind kind) {
     // Opening a pipe would first wait for its reader.
     if (kind == Kind::seekable && S_ISFIFO(status.st_mode)) refuse_unseekable();
     needs_emptying_ = S_ISREG(status.st_mode);
-    had_content_ = needs_emptying_ && status.st_size != 0;
     descriptor_ = detail::Descriptor{::open(path_.c_str(), write_flags)};
   }
   if (!descriptor_) throw SetupError(explain(errno));

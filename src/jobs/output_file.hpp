@@ -25,8 +25,6 @@ class OutputFile {
   OutputFile(FileClaims& claims, std::string_view role, const std::string& path,
              Kind kind = Kind::sequential);
 
-  /// Whether it held something before this run.
-  bool had_content() const noexcept { return had_content_; }
   /// What this run has written.
   std::uint64_t size_bytes() const noexcept { return size_bytes_; }
 
@@ -49,7 +47,6 @@ class OutputFile {
   std::string name_;
   std::string path_;
   detail::Descriptor descriptor_;
-  bool had_content_ = false;
   bool needs_emptying_ = false;
   bool begun_ = false;
   std::uint64_t size_bytes_ = 0;

@@ -137,7 +137,9 @@ void ReceiveJob::warn_at_end(Messages& messages) const {
   }
   // With a wrong counter every packet is a suspect, and one of them still starts a stream.
   const Ledger ledger = receiver_.stats().ledger;
-  if (ledger.placed != 0 && ledger.stray + ledger.malformed > ledger.placed) {
+  // With one that never changes, the rest are duplicates: more than redundant paths would bring.
+  if (ledger.placed != 0 &&
+      (ledger.stray + ledger.malformed > ledger.placed || ledger.duplicate > 8 * ledger.placed)) {
     messages.warn(
         with_hint(fmt::format("placed only {} of {} packets", ledger.placed, ledger.received)));
   }
@@ -147,7 +149,6 @@ void ReceiveJob::judge(Outcome& outcome) const {
   const StreamStats stats = receiver_.stats();
   const Ledger& ledger = stats.ledger;
   if (ledger.placed == 0) {
-    outcome.fruitless = true;
     outcome.fail(receiver_.live() ? ExitStatus::failed : ExitStatus::bad_input,
                  with_hint("nothing was placed"));
   }

@@ -14,12 +14,18 @@ using namespace std::chrono_literals;
 constexpr auto gather_time = 1ms;
 /// A copy of this size is worth its launch, and frees the pool while that is still in the cache.
 constexpr std::size_t worthwhile_run_bytes = mib;
-/// After a stop, the longest to go on taking what a live source already holds.
-constexpr auto drain_time = 250ms;
-/// And the shortest, since a queue may say `again` for a moment to let packets gather.
+/// After a stop, the least time to go on taking what a live source holds, since a queue may say
+/// `again` for a moment to let packets gather.
 constexpr auto least_drain_time = 1ms;
 /// Windows may be let go of on any thread, which wakes nobody.
 constexpr auto held_window_check = 500us;
+
+/// What packets took of a source's buffer, at least: even an empty one takes some.
+std::uint64_t backlog_bytes(std::span<const net::Packet> packets) {
+  std::uint64_t bytes = 0;
+  for (const net::Packet& packet : packets) bytes += std::max<std::uint32_t>(packet.wire_bytes, 16);
+  return bytes;
+}
 
 }  // namespace
 
@@ -43,7 +49,20 @@ Intake::Intake(Engine& engine, const Device& device, net::RxQueue& queue, const 
       idle_timeout_(options.idle_timeout),
       gathers_runs_(sizes.gathers_runs),
       batch_(sizes.batch_packets) {
+  if (queue_.drops() != 0) skip_backlog();
   set_running();
+}
+
+// The source overflowed during set-up. Starting with what it holds would put a gap in the stream
+// that is nobody's loss, so the run starts with what comes next.
+void Intake::skip_backlog() noexcept {
+  for (std::uint64_t bytes = 0; bytes <= queue_.max_backlog_bytes();) {
+    const auto packets = std::span{batch_}.first(queue_.receive(batch_).count);
+    if (packets.empty()) break;
+    bytes += backlog_bytes(packets);
+    for (const net::Packet& packet : packets) queue_.release({&packet.token, 1});
+  }
+  drops_before_ = queue_.drops();
 }
 
 // The device may be reading the assembler's shelves, which go before the pipeline does.
@@ -70,7 +89,7 @@ bool Intake::starved() const noexcept {
 
 StreamStats Intake::stats() const noexcept {
   StreamStats stats{.ledger = sequencer_.ledger(),
-                    .source_drops = queue_.drops(),
+                    .source_drops = (ended_ ? drops_at_end_ : queue_.drops()) - drops_before_,
                     .windows = pipeline_.windows(),
                     .rows_out_of_range = pipeline_.rows_out_of_range()};
   stats.ledger.received = arrived_ - sequencer_.suspects();
@@ -115,11 +134,12 @@ bool Intake::take_batch() noexcept {
     close_index_.reset();
     return true;
   }
-  if (end_requested_ && end_when_empty_ == never) {
-    end_time_ = std::min(*end_time_, queue_.live() ? now_ + drain_time : now_);
-    end_when_empty_ = now_ + least_drain_time;
-  }
-  if (now_ >= *end_time_ || arrived_ == count_limit_) {
+  // A stop keeps what had arrived: it takes effect when the source is empty, or has given all that
+  // it could have held.
+  if (end_requested_ && end_when_empty_ == never) end_when_empty_ = now_ + least_drain_time;
+  const bool stopping = end_when_empty_ != never;
+  if (now_ >= *end_time_ || arrived_ == count_limit_ ||
+      (stopping && bytes_since_stop_ >= queue_.max_backlog_bytes())) {
     end();
     return true;
   }
@@ -131,6 +151,7 @@ bool Intake::take_batch() noexcept {
   switch (received.status) {
     case Status::ok:
       sequence_batch();
+      if (stopping) bytes_since_stop_ += backlog_bytes(std::span{batch_}.first(batch_count_));
       return true;
     case Status::no_buffers:
       return false;
@@ -183,6 +204,7 @@ bool Intake::finish_batch() noexcept {
 }
 
 void Intake::end() noexcept {
+  drops_at_end_ = queue_.drops();
   queue_.stop();
   sequencer_.finish();
   ended_ = true;

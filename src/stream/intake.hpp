@@ -47,6 +47,7 @@ class Intake final : public Context {
   std::size_t progress() override;
   Clock::time_point prepare_to_sleep() noexcept override;
 
+  void skip_backlog() noexcept;
   bool take_batch() noexcept;
   void sequence_batch() noexcept;
   bool finish_batch() noexcept;
@@ -75,6 +76,9 @@ class Intake final : public Context {
   std::uint64_t arrived_ = 0;
   std::optional<std::uint64_t> close_index_;
   std::atomic<bool> end_requested_{false};
+  std::uint64_t bytes_since_stop_ = 0;
+  std::uint64_t drops_before_ = 0;
+  std::uint64_t drops_at_end_ = 0;
   bool ended_ = false;
   bool source_failed_ = false;
 

@@ -60,7 +60,8 @@ void check_options(const Layout& layout, const ReceiverOptions& options) {
 std::size_t row_samples(const SampleInfo& samples, const ReceiverOptions& options) {
   if (samples.type == SampleType::raw) return 1;
   const bool gemm = options.workload == Workload::gemm || options.workload == Workload::gemm_fp16;
-  return gemm ? compute::gemm_size / samples.components() : options.fft_length;
+  if (gemm) return compute::gemm_size / samples.components();
+  return options.workload == Workload::fft ? options.fft_length : ReceiverOptions{}.fft_length;
 }
 
 std::size_t window_slots(const WindowShape& shape, const ReceiverOptions& options) {

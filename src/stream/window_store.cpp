@@ -31,8 +31,8 @@ Region allocate(const compute::Context& context, std::size_t size_bytes) {
     return Region::allocate(size_bytes, context.device(), MemoryKind::device);
   } catch (const SetupError& error) {
     throw SetupError(
-        fmt::format("{}: the windows take this memory, so use a smaller window or "
-                    "reorder depth",
+        fmt::format("{}: the windows and their results take this memory, so lower the window's "
+                    "size, the reorder depth or the FFT length",
                     error.what()));
   }
 }

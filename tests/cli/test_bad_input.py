@@ -186,5 +186,18 @@ def test_missing_weights(layout, capture):
 
 
 def test_a_report_of_a_run_that_places_nothing(layout, capture):
-    run("receive", capture, "--layout", "bench", "--json", "new.json").failed(2)
-    assert "nothing" in json.loads(Path("new.json").read_text())["error"]
+    receive(capture, layout, "--json", "report.json").succeeded()
+    run("receive", capture, "--layout", "bench", "--json", "report.json").failed(2)
+    assert "nothing" in json.loads(Path("report.json").read_text())["error"]
+
+
+def test_a_counter_that_never_changes_is_pointed_out(layout):
+    done = receive(wire.write_capture([wire.packet(5)] * 40), layout).succeeded()
+    assert "placed only 1 of 40" in done.stderr
+
+
+def test_an_output_may_be_named_like_the_preset():
+    run("send", "sent.pcap", "--layout", "bench", "--count", 2).succeeded()
+    Path("bench").write_text("old")
+    run("receive", "sent.pcap", "--layout", "bench", "--output", "bench").succeeded()
+    assert Path("bench").stat().st_size == 2 * 8192

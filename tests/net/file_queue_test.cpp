@@ -216,7 +216,7 @@ TEST(PortChoice, HintsAtWhatTheCaptureHolds) {
   EXPECT_THAT(read_content(Pcap{}.file({Bytes(60)})).report.hint, HasSubstr("no whole UDP"));
 }
 
-TEST(PortChoice, PastTheLookAheadTheFirstThatFitsWinsAndARivalIsReported) {
+TEST(PortChoice, PastTheLookAheadTheFirstThatFitsWinsAndARivalIsAnError) {
   const Pcap pcap;
   const Reading reading =
       read_content(join({pcap.file({udp_frame(53, Bytes(5)), udp_frame(123, Bytes(5))}),
@@ -224,8 +224,8 @@ TEST(PortChoice, PastTheLookAheadTheFirstThatFitsWinsAndARivalIsReported) {
                          pcap.record(udp_frame(8, Bytes(200))), pcap.record(udp_frame(7, {}))}),
                    long_ones_fit);
   EXPECT_THAT(reading.payloads, ElementsAre(Bytes(100), Bytes{}));
-  EXPECT_THAT(reading.report.warnings,
-              ElementsAre(AllOf(HasSubstr("port 8"), HasSubstr("--port"))));
+  EXPECT_EQ(reading.end, Status::io_failed);
+  EXPECT_THAT(reading.report.failure, AllOf(HasSubstr("port 8"), HasSubstr("--port")));
 }
 
 TEST(FileQueue, WarningsOnlyGrowAtTheirEnd) {

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "stream/intake.hpp"
 #include "stream/pattern.hpp"
 #include "stream/scripted_stream.hpp"
 #include "support/capture_builder.hpp"
@@ -182,6 +183,50 @@ TEST(Receiver, StopFromAnotherThreadKeepsWhatHadArrived) {
   }};
   EXPECT_THAT(live.next_slots(), ElementsAre(0, 1, 2, 3, 4, 5, -1, -1));
   EXPECT_FALSE(live.receiver.next());
+}
+
+TEST(Receiver, StopKeepsWhatHadArrivedHoweverSlowTheCaller) {
+  Live live{{.window_packets = 1, .reorder_depth = 4}, script_layout(16)};
+  for (std::uint64_t counter = 0; counter < 4; ++counter) live.send({counter});
+  EXPECT_THAT(live.next_slots(), ElementsAre(0));
+  live.receiver.stop();
+  live.engine.poll();
+  live.send({4, 5});
+  std::this_thread::sleep_for(300ms);
+  while (live.receiver.next()) {
+  }
+  EXPECT_EQ(live.receiver.stats().ledger.placed, 6U);
+}
+
+TEST(Receiver, DropsAfterTheEndAreNotTheRuns) {
+  Receiver receiver{
+      "udp://127.0.0.1:0?buffer=4K", script_layout(16), {.window_packets = 4, .count = 1}};
+  const PlainSocket sender;
+  sender.connect(static_cast<std::uint16_t>(receiver.report().figures.at("port")));
+  sender.send(script_packet(0, 0));
+  while (receiver.next()) {
+  }
+  for (std::uint64_t counter = 1; counter < 200; ++counter) sender.send(script_packet(counter, 0));
+  EXPECT_EQ(receiver.stats().source_drops, 0U);
+}
+
+TEST(Receiver, AnOverflowDuringSetUpIsNoLoss) {
+  Engine engine;
+  const Device device = open_device("cpu");
+  const auto queue = net::open_rx_queue(engine, device, "udp://127.0.0.1:0?buffer=16K");
+  const PlainSocket sender;
+  sender.connect(static_cast<std::uint16_t>(queue->report().figures.at("port")));
+  for (std::uint64_t counter = 0; counter < 500; ++counter) sender.send(script_packet(counter, 0));
+  ASSERT_GT(queue->drops(), 0U);
+
+  const Layout layout = script_layout(16);
+  const ReceiverOptions options{.window_packets = 4, .count = 4};
+  detail::Intake intake{engine, device, *queue, layout, {layout, options, DeviceKind::cpu},
+                        options};
+  for (const std::uint64_t counter : {500, 501, 502, 503}) sender.send(script_packet(counter, 0));
+  ASSERT_TRUE(engine.run_until([&] { return intake.drained(); }, Clock::now() + 10s));
+  EXPECT_EQ(intake.pipeline().take().value().first_index(), 500U);
+  EXPECT_EQ(intake.stats().source_drops, 0U);
 }
 
 TEST(Receiver, CloseUntilGivesUpOnWholeWindows) {

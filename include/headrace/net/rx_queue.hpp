@@ -79,6 +79,9 @@ class RxQueue : public Context {
   /// What the kernel or the card dropped for want of room.
   virtual std::uint64_t drops() const noexcept { return 0; }
 
+  /// The most that a live source can be holding for `receive()`.
+  virtual std::size_t max_backlog_bytes() const noexcept { return 0; }
+
   /// Allocates.
   virtual RxReport report() const = 0;
 

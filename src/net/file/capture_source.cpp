@@ -84,7 +84,9 @@ void CaptureSource::refuse_link_type(std::uint16_t link_type) const {
 
 Status CaptureSource::next(Packet& packet) noexcept {
   for (;;) {
-    if (const Status status = reader_.next(packet); status != Status::ok) return status;
+    const Status status = reader_.next(packet);
+    if (status == Status::end_of_stream && rival_port_) return Status::io_failed;
+    if (status != Status::ok) return status;
     tally_.add(packet);
     if (wanted(packet)) break;
     ++other_port_datagrams_;
@@ -114,7 +116,14 @@ RxReport CaptureSource::report(std::optional<Status> end) const {
                   .warnings = warnings(end),
                   .hint = hint()};
   if (port_) report.figures["port"] = *port_;
-  if (end == Status::io_failed) report.failure = reader_.capture().failure();
+  if (end == Status::io_failed && rival_port_) {
+    report.failure = fmt::format(
+        "port {} was read, but later packets to port {} fit the layout too; pass --port with one "
+        "of them",
+        *port_, *rival_port_);
+  } else if (end == Status::io_failed) {
+    report.failure = reader_.capture().failure();
+  }
   return report;
 }
 
@@ -130,12 +139,6 @@ std::vector<std::string> CaptureSource::warnings(std::optional<Status> end) cons
   if (const auto link_type = reader_.counts().unreadable_link_type) {
     list.push_back(fmt::format("frames of {} were skipped, as it is not supported; {}",
                                describe_link_type(*link_type), link_advice));
-  }
-  if (rival_port_) {
-    list.push_back(
-        fmt::format("port {} was chosen, but later packets to port {} fit the layout too; pass "
-                    "--port to choose",
-                    *port_, *rival_port_));
   }
   if (reader_.unfinished_datagrams() != 0) {
     list.emplace_back(

@@ -66,6 +66,11 @@ class UdpRx final : public RxQueue {
     return drops_ += low_bits - static_cast<std::uint32_t>(drops_);
   }
 
+  // The kernel doubles the size that it grants, and takes one message more once that is reached.
+  std::size_t max_backlog_bytes() const noexcept override {
+    return 2 * setup_.granted_buffer_bytes + DatagramReader::max_message_bytes;
+  }
+
   RxReport report() const override {
     const SocketAddress& address = setup_.socket.address();
     RxReport report{.source = "udp://" + address.text(),
