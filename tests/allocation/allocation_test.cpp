@@ -11,7 +11,9 @@
 #include "headrace/tasks/aes_gcm.hpp"
 #include "headrace/tasks/comch.hpp"
 #include "headrace/tasks/compress.hpp"
+#include "headrace/tasks/dma.hpp"
 #include "headrace/tasks/erasure.hpp"
+#include "headrace/tasks/sync.hpp"
 #include "jobs/receive.hpp"
 #include "support/counting_context.hpp"
 #include "support/support.hpp"
@@ -233,6 +235,31 @@ TEST(Allocation, NoneAtEitherEndOfUdp) {
   }};
   while (!ready) std::this_thread::yield();
   EXPECT_EQ(allocations_of(receiver), 0U);
+}
+
+TEST(Allocation, NoneForLeasesCopiesAndSyncTasks) {
+  const Device cpu = open_device("cpu");
+  Pool pool{Region::allocate(300, cpu, MemoryKind::host), 100};
+  Inventory inventory{1};
+  const sync::Event event{cpu};
+  Engine engine;
+  dma::Context copies{engine, cpu};
+  sync::Context events{engine, cpu};
+
+  const std::size_t before = allocations;
+  const Lease from = pool.acquire();
+  const Lease to = pool.acquire();
+  const std::array halves{to.buffer().slice(50, 50), to.buffer().slice(0, 50)};
+  const Lease chain = inventory.acquire(halves);
+  dma::Copy copy{from.buffer(), chain.chain()};
+  sync::Wait wait{event, sync::at_least(1)};
+  sync::Add add{event, 1};
+  events.submit(wait);
+  engine.wait(Clock::now() + 1ms);
+  const std::array outcomes{outcome_of(copies, copy), outcome_of(events, add)};
+  engine.run_until([&] { return wait.done(); });
+  EXPECT_EQ(allocations - before, 0U);
+  EXPECT_EQ(outcomes, (std::array{Status::ok, Status::ok}));
 }
 
 TEST(Allocation, NoneForAWindowWrittenToFiles) {
