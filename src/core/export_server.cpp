@@ -60,14 +60,17 @@ class Server {
         ::listen(listener_.get(), SOMAXCONN) != 0) {
       fail("listen on a unix socket");
     }
-    std::promise<int> started;
-    std::future<int> error = started.get_future();
-    start_quiet_thread([this, started = std::move(started)]() mutable {
+    std::future<int> error = start_error_.get_future();
+    std::thread thread = start_quiet_thread([this] {
       const bool held = hold_life();
-      started.set_value(held ? 0 : errno);
+      start_error_.set_value(held ? 0 : errno);
       if (held) serve();
-    }).detach();
-    if (const int code = error.get(); code != 0) fail("make a robust futex", code);
+    });
+    if (const int code = error.get(); code != 0) {
+      thread.join();
+      fail("make a robust futex", code);
+    }
+    thread.detach();
   }
 
   void add(Listing& listing) {
@@ -158,7 +161,7 @@ class Server {
       send(connection,
            {.verdict = Verdict::granted,
             .what = offer.what,
-            .writable = offer.access == Access::read_write ? 1U : 0U,
+            .writable = static_cast<std::uint16_t>(offer.access == Access::read_write),
             .slot = listing.slot,
             .size_bytes = offer.size_bytes,
             .handle = offer.handle},
@@ -187,6 +190,7 @@ class Server {
   Memory board_ = allocate_pages(sizeof(ExportBoard), {.shareable = true});
   Descriptor board_to_read_ = duplicate_for_export(board_.file.get(), Access::read_only);
   Descriptor listener_{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+  std::promise<int> start_error_;
   robust_list_head held_{};
   robust_list life_entry_{};
   std::uint64_t issued_ = 0;

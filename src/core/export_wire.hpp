@@ -32,13 +32,13 @@ struct Ticket {
   std::uint64_t expected_checksum() const noexcept;
 };
 
-enum class Exported : std::uint32_t { host_memory, device_memory, sync_event };
-enum class Verdict : std::uint32_t { granted, forged, stale, other_user };
+enum class Exported : std::uint8_t { host_memory, device_memory, sync_event };
+enum class Verdict : std::uint8_t { granted, forged, stale, other_user };
 
 struct Reply {
   Verdict verdict = Verdict::forged;
   Exported what = Exported::host_memory;
-  std::uint32_t writable = 0;
+  std::uint16_t writable = 0;
   std::uint32_t slot = 0;  ///< In `ExportBoard::serials`.
   std::uint64_t size_bytes = 0;
   MemoryHandle handle{};
