@@ -5,7 +5,7 @@ target_link_libraries(bench_udp PRIVATE headrace_internal CLI11::CLI11)
 add_dependencies(bench_udp headrace_modules)
 
 # It calls the task libraries' dependencies directly too.
-add_executable(bench_tasks tasks.cpp tasks_codecs.cpp tasks_crypto.cpp)
+add_executable(bench_tasks tasks.cpp tasks_codecs.cpp tasks_core.cpp tasks_crypto.cpp)
 target_link_libraries(bench_tasks PRIVATE
   headrace_internal crypto deflate isal lz4 zstd)
 

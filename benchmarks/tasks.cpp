@@ -19,7 +19,9 @@ constexpr auto line = "{:<28} {:>10} {:>12} {:>7}  {}\n";
 
 int run() {
   print_machine(open_device("cpu"));
+  measure_core();
   fmt::print(line, "64 KiB, one at a time", "task GB/s", "direct GB/s", "ratio", "target 0.97");
+  compare_dma();
   compare_codecs();
   compare_crypto();
   return 0;

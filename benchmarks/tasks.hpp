@@ -24,8 +24,12 @@ void run_task(LibraryContext& context, LibraryTask& task) {
   require(task.status() == Status::ok, to_string(task.status()));
 }
 
+/// Prints the cost of an empty task, and of an engine that sleeps.
+void measure_core();
+
 // Each calls `compare()` for its libraries' operations.
 void compare_codecs();
 void compare_crypto();
+void compare_dma();
 
 }  // namespace headrace::bench

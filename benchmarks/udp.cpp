@@ -2,7 +2,6 @@
 // docs/performance.md gives the method.
 
 #include <CLI/CLI.hpp>
-#include <ctime>
 #include <future>
 
 #include "measure.hpp"
@@ -14,12 +13,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t socket_buffer_bytes = std::size_t{64} << 20;
-
-double cpu_seconds(clockid_t clock) {
-  timespec time{};
-  ::clock_gettime(clock, &time);
-  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-}
 
 /// One receiver's figures, over several floods.
 struct Figures {
