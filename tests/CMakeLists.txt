@@ -6,7 +6,7 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test_support PRIVATE HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Tests spend their time in the library, so they are built for a quick compile.
-target_compile_options(test_support PUBLIC -O1)
+target_compile_options(test_support PUBLIC $<IF:$<BOOL:${HEADRACE_SANITIZE}>,-O0,-O1>)
 target_link_libraries(test_support PUBLIC
   headrace_internal nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 
@@ -31,6 +31,18 @@ if(NOT HEADRACE_SANITIZE)
   add_dependencies(test_allocation headrace_modules)
   add_test(NAME allocation COMMAND test_allocation)
   set_tests_properties(allocation PROPERTIES ENVIRONMENT OPENBLAS_NUM_THREADS=1)
+endif()
+
+# Each example checks its own result, but for these two, which print theirs.
+if(HEADRACE_EXAMPLES)
+  set(arguments_receive_fft "mem://?count=3000&reorder=0.1" bench cpu)
+  file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.cpp)
+  foreach(source ${examples})
+    cmake_path(GET source STEM name)
+    add_test(NAME example.${name} COMMAND ${name} ${arguments_${name}})
+  endforeach()
+  set_tests_properties(example.receive_fft PROPERTIES PASS_REGULAR_EXPRESSION "3000 placed, 0 lost")
+  set_tests_properties(example.compute_buffer PROPERTIES PASS_REGULAR_EXPRESSION "in bin 100\n")
 endif()
 
 add_subdirectory(cli)

@@ -65,8 +65,8 @@ std::size_t allocations_of(Receiver& receiver) {
   const std::size_t before = allocations;
   std::uint64_t placed = 0;
   for (const Window& window : receiver) {
-    const Window copy = window;
-    placed = receiver.stats(copy.position().source).ledger.placed;
+    const std::optional copy{window};
+    placed = receiver.stats(copy->position().source).ledger.placed;
   }
   const std::size_t count = allocations - before;
   EXPECT_GT(placed, 1000U);

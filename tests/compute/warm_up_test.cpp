@@ -110,8 +110,8 @@ TEST_F(WarmUp, CatchesAWrongPlacement) {
   for (const auto& [output, name] : {std::pair{&Place::samples, "samples"},
                                      {&Place::payloads, "payloads"},
                                      {&Place::mask, "mask"}}) {
-    faulty->fault = [output = output](Task& task) {
-      (static_cast<Place&>(task).*output).data()[2] ^= std::byte{1};
+    faulty->fault = [member = output](Task& task) {
+      (static_cast<Place&>(task).*member).data()[2] ^= std::byte{1};
       return Status::ok;
     };
     EXPECT_THAT(placing, throws_with("ci16be", "fake:0", name));

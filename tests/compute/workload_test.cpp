@@ -68,7 +68,7 @@ Doubles direct_product(const Floats& input, const Floats& weights) {
 
 /// In the Frobenius norm.
 double relative_error(const Floats& got, const Doubles& expected) {
-  if (got.size() != expected.size()) return infinity;
+  if (got.size() != expected.size()) return std::numeric_limits<double>::infinity();
   double error = 0;
   double norm = 0;
   for (std::size_t index = 0; index < got.size(); ++index) {

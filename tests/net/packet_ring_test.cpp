@@ -38,7 +38,8 @@ TEST(PacketRing, NeverLendsMemoryThatIsStillHeld) {
         ASSERT_FALSE(held.empty());
         ++refusals;
       }
-      const auto packet = held.begin() + random() % std::min<std::size_t>(held.size(), 6);
+      const auto packet =
+          held.begin() + static_cast<int>(random() % std::min<std::size_t>(held.size(), 6));
       ring.release({&packet->second, 1});
       held.erase(packet);
     }

@@ -71,7 +71,7 @@ TEST(Layout, NeedsOnlyAPayload) {
 TEST(Layout, PacketEndsWithItsLastField) {
   Layout layout{.counter = {{.field = {20, 2}}}, .payload = {0, 8}};
   EXPECT_EQ(layout.packet_bytes(), 22U);
-  layout.counter->outer = {{30, 4}};
+  layout.counter->outer = Layout::Outer{{30, 4}};
   EXPECT_EQ(layout.packet_bytes(), 34U);
   layout.source = Field{40, 1};
   EXPECT_EQ(layout.packet_bytes(), 41U);

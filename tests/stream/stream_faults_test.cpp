@@ -29,7 +29,9 @@ struct Row {
 };
 
 std::string repeat(const std::string& text, int times) {
-  return times == 1 ? text : text + " " + repeat(text, times - 1);
+  std::string repeated;
+  for (; times > 0; --times) repeated += text + " ";
+  return repeated;
 }
 
 std::vector<Row> rows() {

@@ -78,7 +78,7 @@ Bytes Ip::fragment(const Bytes& payload, std::size_t offset, std::size_t count) 
 }
 
 Bytes ethernet(const Bytes& ip_packet) {
-  const bool version_6 = ip_packet.at(0) >> 4 == std::byte{6};
+  const bool version_6 = (ip_packet.at(0) >> 4) == std::byte{6};
   Bytes frame = join({Bytes(12, std::byte{2}), integer(version_6 ? 0x86DD : 0x0800, 2), ip_packet});
   frame.resize(std::max<std::size_t>(frame.size(), 60), std::byte{0xEE});
   return frame;

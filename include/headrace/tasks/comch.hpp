@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -27,8 +25,8 @@ enum class Connection : std::uint64_t {  // NOLINT(performance-enum-size): it ho
 /// The other end of a connection, as the kernel knew it when they connected.
 struct Peer {
   Connection connection = Connection::server;
-  pid_t process = 0;
-  uid_t user = 0;
+  std::int32_t process = 0;
+  std::uint32_t user = 0;
 };
 
 class Task : public headrace::Task {
