@@ -186,7 +186,7 @@ def test_missing_weights(layout, capture):
 
 
 def test_a_report_of_a_run_that_places_nothing(layout, capture):
-    receive(capture, layout, "--json", "report.json").succeeded()
+    run("receive", capture, "--layout", layout, "--json", "report.json").succeeded()
     run("receive", capture, "--layout", "bench", "--json", "report.json").failed(2)
     assert "nothing" in json.loads(Path("report.json").read_text())["error"]
 
