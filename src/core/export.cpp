@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/export_server.hpp"
+#include "core/mapping.hpp"
 #include "core/region_state.hpp"
 
 namespace headrace {
@@ -55,6 +56,12 @@ detail::Offer offer_of(const Region& region, Access access, Users users) {
   }
   // Where this fails, it is for the importer to say whether it will take the file unsealed.
   ::fcntl(memory.file.get(), F_ADD_SEALS, F_SEAL_SHRINK);
+  if (access == Access::read_write && users == Users::any &&
+      !detail::cannot_shrink(memory.file.get())) {
+    throw SetupError(
+        "cannot export a file as read_write to any user: an importer could cut it short; use a "
+        "memfd made with MFD_ALLOW_SEALING");
+  }
   offer.file = detail::duplicate_for_export(memory.file.get(), access);
   return offer;
 }

@@ -203,6 +203,7 @@ void unlist(void* pointer) {
   const std::unique_ptr<Listing> listing{static_cast<Listing*>(pointer)};
   const std::scoped_lock lock{mutex};
   if (server != nullptr) server->remove(*listing);
+  listing->lifeline_ours = {};  // Under the lock, so that no fork keeps a copy.
 }
 
 void prepare_for_forks() {

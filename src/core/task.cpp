@@ -26,7 +26,7 @@ std::size_t checked_depth(std::size_t depth) {
 Task& Task::operator=(const Task& other) {
   if (this == &other) return *this;
   if (queue_ != nullptr) queue_->drop(*this);
-  callback_ = other.callback_;
+  if (other.callback_) callback_ = other.callback_;
   status_ = Status::again;
   return *this;
 }

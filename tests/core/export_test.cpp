@@ -129,6 +129,8 @@ TEST(Export, OfAFileThatMayShrinkNeedsTheImportersConsent) {
   const Export exported{Region::map(memory_file(0).get(), cpu()), read_only};
   EXPECT_EQ(import_status(exported.descriptor()), Status::access_denied);
   EXPECT_EQ(import_status(exported.descriptor(), read_only, {.allow_unsealed = true}), Status::ok);
+  EXPECT_THAT([] { Export(Region::map(memory_file(0).get(), cpu()), read_write, Users::any); },
+              throws_with("cut it short"));
 }
 
 TEST(Export, ThatOverstatesItsSizeIsRefused) {

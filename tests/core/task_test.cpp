@@ -226,6 +226,18 @@ TEST_F(Tasks, DestroyingOrAssigningATaskInFlightStopsTheQueueAndDropsIt) {
   EXPECT_EQ(queue.in_flight(), 0U);
 }
 
+TEST_F(Tasks, ACallbackMayRefillItsTaskByAssignment) {
+  int runs = 0;
+  jobs[0].on_done([&](Task&) {
+    jobs[0] = Job{};
+    if (++runs < 3) queue.submit(jobs[0]);
+  });
+  submit_first(1);
+  while (engine.poll() != 0) {
+  }
+  EXPECT_EQ(runs, 3);
+}
+
 TEST_F(Tasks, ACopyHasTheCallbackAndIsNotInFlight) {
   submit_first(1);
   Job copy = jobs[0];

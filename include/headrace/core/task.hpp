@@ -39,6 +39,7 @@ class Task {
   Task() = default;
   /// A copy has the callback, and has not been submitted.
   Task(const Task& other) : callback_(other.callback_) {}
+  /// Keeps this task's callback if the other has none, so a callback may refill its task this way.
   /// Assigning to a task in flight, like destroying one, stops its context and drops the task.
   Task& operator=(const Task& other);
   ~Task();
