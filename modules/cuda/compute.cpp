@@ -116,6 +116,7 @@ class GpuBackend final : public compute::Backend {
     return cudaSuccess ==
            launch_place(task.sample_type,
                         {.source = source,
+                         .source_bytes = source_bytes,
                          .placements = list,
                          .count = static_cast<std::uint32_t>(task.placements.size()),
                          .payload_bytes = static_cast<std::uint32_t>(task.payload_bytes),

@@ -13,6 +13,7 @@ namespace headrace::cuda {
 /// A `compute::Place` that has been checked.
 struct PlaceArguments {
   const std::byte* source = nullptr;
+  std::size_t source_bytes = 0;
   const compute::Placement* placements = nullptr;
   std::uint32_t count = 0;
   std::uint32_t payload_bytes = 0;

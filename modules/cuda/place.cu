@@ -104,8 +104,23 @@ __device__ void store(std::byte* address, unsigned count, Source from, unsigned 
   if (tail + lane < count) to[tail + lane] = from.unit(tail + lane);
 }
 
-/// The warp fills `tile`. The words that it reads stay within the pages of the bytes asked for.
-__device__ Bytes load(const std::byte* from, unsigned count, uint4* tile, unsigned lane) {
+/// The part of an aligned word that lies within the task's source, for a word at either end of
+/// that.
+__device__ __noinline__ uint4 load_edge(const uint4* word, const std::byte* begin,
+                                        const std::byte* end) {
+  uint4 loaded{};
+  for (unsigned at = 0; at < word_bytes; ++at) {
+    const std::byte* const byte = reinterpret_cast<const std::byte*>(word) + at;
+    if (byte >= begin && byte < end) reinterpret_cast<std::byte*>(&loaded)[at] = *byte;
+  }
+  return loaded;
+}
+
+/// The warp fills `tile` with `count` bytes from `offset` of the source.
+__device__ Bytes load(const PlaceArguments& task, std::size_t offset, unsigned count, uint4* tile,
+                      unsigned lane) {
+  const std::byte* const from = task.source + offset;
+  const std::byte* const end = task.source + task.source_bytes;
   const unsigned start = reinterpret_cast<std::uintptr_t>(from) % word_bytes;
   const auto* const words = reinterpret_cast<const uint4*>(from - start);
   const unsigned word_count = (start + count + word_bytes - 1) / word_bytes;
@@ -114,7 +129,11 @@ __device__ Bytes load(const std::byte* from, unsigned count, uint4* tile, unsign
 #pragma unroll
   for (unsigned round = 0; round < rounds; ++round) {
     const unsigned index = round * warp_size + lane;
-    if (index < word_count) loaded[round] = __ldcs(words + index);
+    if (index >= word_count) continue;
+    const auto* const word = reinterpret_cast<const std::byte*>(words + index);
+    loaded[round] = word >= task.source && word + word_bytes <= end
+                        ? __ldcs(words + index)
+                        : load_edge(words + index, task.source, end);
   }
   __syncwarp();  // The previous tile has been read.
 #pragma unroll
@@ -160,7 +179,7 @@ __global__ void __launch_bounds__(warps* warp_size)
       if (task.payloads != nullptr) store(task.payloads + wire_offset, count, Zeros{}, lane);
       continue;
     }
-    const Bytes bytes = load(task.source + source_offset + begin, count, tiles[warp], lane);
+    const Bytes bytes = load(task, std::size_t{source_offset} + begin, count, tiles[warp], lane);
     if constexpr (info.verbatim()) {
       store(samples, count, bytes, lane);
     } else {
