@@ -102,18 +102,20 @@ HWY_INLINE void convert(const std::byte* HWY_RESTRICT wire, std::size_t wire_byt
   for (; done * width < wire_bytes; ++done) out[done] = decode_component(Type, wire + done * width);
 }
 
-/// Copies past the cache, which saves reading the destination first. `to` and `bytes` are whole
-/// cache lines.
-HWY_INLINE void stream_copy(std::byte* HWY_RESTRICT to, const std::byte* HWY_RESTRICT from,
-                            std::size_t bytes) {
+/// Copies past the cache, which saves reading the destination first, or zeroes if `from` is null.
+/// `to` and `bytes` are whole cache lines.
+HWY_INLINE void stream(std::byte* HWY_RESTRICT to, const std::byte* HWY_RESTRICT from,
+                       std::size_t bytes) {
 #if HWY_TARGET == HWY_SCALAR
-  std::memcpy(to, from, bytes);
+  from == nullptr ? std::memset(to, 0, bytes) : std::memcpy(to, from, bytes);
 #else
   const hn::CappedTag<std::uint32_t, cache_line_bytes / 4> words;
+  const hn::Repartition<std::uint8_t, decltype(words)> octets;
   HWY_UNROLL(4)
-  for (std::size_t done = 0; done < bytes; done += 4 * hn::Lanes(words)) {
-    const auto loaded = hn::LoadU(hn::Repartition<std::uint8_t, decltype(words)>{},
-                                  reinterpret_cast<const std::uint8_t*>(from + done));
+  for (std::size_t done = 0; done < bytes; done += hn::Lanes(octets)) {
+    const auto loaded = from == nullptr
+                            ? hn::Zero(octets)
+                            : hn::LoadU(octets, reinterpret_cast<const std::uint8_t*>(from + done));
     hn::Stream(hn::BitCast(words, loaded), words, reinterpret_cast<std::uint32_t*>(to + done));
   }
 #endif
@@ -137,7 +139,11 @@ void scatter(const Place& task) {
     std::byte* const out = samples + slot * slot_bytes;
     if (mask != nullptr) mask[slot] = static_cast<std::byte>(source_offset != Placement::missing);
     if (source_offset == Placement::missing) {
-      std::memset(out, 0, slot_bytes);
+      if (streams) {
+        stream(out, nullptr, slot_bytes);
+      } else {
+        std::memset(out, 0, slot_bytes);
+      }
       if (payloads != nullptr) std::memset(payloads + slot * payload_bytes, 0, payload_bytes);
       continue;
     }
@@ -145,7 +151,7 @@ void scatter(const Place& task) {
     if constexpr (!info.verbatim()) {
       convert<Type>(wire, payload_bytes, reinterpret_cast<float*>(out));
     } else if (streams) {
-      stream_copy(out, wire, payload_bytes);
+      stream(out, wire, payload_bytes);
     } else {
       std::memcpy(out, wire, payload_bytes);
     }
