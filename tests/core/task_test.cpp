@@ -229,7 +229,7 @@ TEST_F(Tasks, DestroyingOrAssigningATaskInFlightStopsTheQueueAndDropsIt) {
 TEST_F(Tasks, ACallbackMayRefillItsTaskByAssignment) {
   int runs = 0;
   jobs[0].on_done([&](Task&) {
-    jobs[0] = Job{};
+    jobs[0] = Job();
     if (++runs < 3) queue.submit(jobs[0]);
   });
   submit_first(1);
