@@ -109,6 +109,14 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+def written(path):
+    """What an output holds so far. That it exists says nothing: set-up makes and removes it."""
+    try:
+        return Path(path).read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
 def read_until(descriptor, text, so_far=b""):
     """Reads until `text` has come, and returns all that has."""
     deadline = time.monotonic() + TIMEOUT_SECONDS

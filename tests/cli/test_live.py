@@ -12,7 +12,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import wire
-from harness import Background, Listener, check_ledger, read_until, receive, run, send, wait_until
+from harness import (
+    Background,
+    Listener,
+    check_ledger,
+    read_until,
+    receive,
+    run,
+    send,
+    wait_until,
+    written,
+)
 
 NO_FLUSH = ("--idle-ms", 600_000)
 FRAMED = "[frame]\nbytes = 69\n"
@@ -108,7 +118,7 @@ def test_a_signal_ends_a_run_as_its_end_would(layout, number):
         *("--output", "out", "--mask", "mask.npy", "--json", "report.json"),
     ) as listener:
         wire.send_packets(listener.port, map(wire.packet, range(6)))
-        wait_until(Path("out").exists)
+        wait_until(lambda: written("out"))
         done = listener.interrupt(number).succeeded()
 
     assert re.search(rb"placed +6\n", done.stdout)
@@ -126,7 +136,7 @@ def test_a_signal_ends_a_run_on_a_stalled_pipe(layout):
         Background("receive", "-", *arguments, stdin=reader) as stalled,
     ):
         os.write(writer, wire.pcap(wire.frame(wire.packet(n)) for n in range(6)))
-        wait_until(Path("out").exists)
+        wait_until(lambda: written("out"))
         stalled.interrupt().succeeded()
     assert Path("out").read_bytes() == wire.payloads(range(6))
 
@@ -150,7 +160,7 @@ def test_a_signal_ends_send():
     with Background(
         "send", frames, "--layout", layout, "--rate", "20kpps", "--seconds", 100, "--json", "-"
     ) as sender:
-        wait_until(lambda: frames.exists() and frames.stat().st_size > 0)
+        wait_until(lambda: written(frames))
         result = sender.interrupt().succeeded().result
     assert frames.stat().st_size == result["sent"] * len(wire.packet(0))
     assert result["seconds"] < 100
@@ -160,7 +170,7 @@ def test_the_files_open_after_a_kill(layout):
     mask = Path("mask.npy")
     with Listener(layout, "--window-packets", 4, "--mask", mask) as listener:
         wire.send_packets(listener.port, map(wire.packet, range(4)))
-        wait_until(lambda: mask.exists() and b"(1, 4)" in mask.read_bytes())
+        wait_until(lambda: b"(1, 4)" in written(mask))
         listener.interrupt(signal.SIGKILL)
     assert np.load(mask).tolist() == [[True] * 4]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import wire
-from harness import Listener, check_ledger, receive, wait_until
+from harness import Listener, check_ledger, receive, wait_until, written
 
 TOLERANCES = {"fft": 1e-5, "gemm": 1e-5, "gemm_fp16": 2e-3}
 WEIGHTS = np.random.default_rng(1).standard_normal((1024, 1024)).astype(np.float32)
@@ -174,7 +174,7 @@ def test_a_window_flushed_on_idle_is_written_once(device, layout, workload):
         for burst in bursts:
             wire.send_packets(listener.port, map(wire.packet, burst))
             size = (burst[-1] + 1) * wire.PAYLOAD_BYTES
-            wait_until(lambda size=size: out.exists() and out.stat().st_size == size)
+            wait_until(lambda size=size: len(written(out)) == size)
         done = listener.interrupt().succeeded()
 
     check_ledger(done.result, placed=44, lost=1)
