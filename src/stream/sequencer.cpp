@@ -74,7 +74,6 @@ void Sequencer::close_until(std::uint64_t index) noexcept {
 
 Ledger Sequencer::ledger() const noexcept {
   Ledger ledger = counts_;
-  ledger.received = pushed_ - suspects_.size();
   ledger.lost += lost_since_origin();
   ledger.expected = ledger.placed + ledger.lost;
   return ledger;

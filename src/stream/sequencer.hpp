@@ -50,7 +50,6 @@ class Sequencer {
 
   /// `packet` is the caller's name for it in the steps.
   void push(std::uint64_t counter, std::uint32_t packet) noexcept {
-    ++pushed_;
     const std::optional<std::int64_t> position = position_if_near(counter);
     if (!position) [[unlikely]] {
       suspect(counter, packet);
@@ -80,7 +79,7 @@ class Sequencer {
   std::span<const Step> steps() const noexcept { return steps_; }
   void clear_steps() noexcept { steps_.clear(); }
 
-  /// Of the packets pushed, so with none filtered or malformed.
+  /// Without `received`, `filtered` and `malformed`, which the caller counts.
   Ledger ledger() const noexcept;
   std::size_t suspects() const noexcept { return suspects_.size(); }
 
@@ -164,7 +163,6 @@ class Sequencer {
   std::vector<std::uint8_t> filled_;  // A ring over the open slots and the near ones.
   std::int64_t filled_mask_;
 
-  std::uint64_t pushed_ = 0;
   std::uint64_t advanced_ = 0;
   std::uint64_t placed_before_origin_ = 0;
   Ledger counts_;  // Its `lost` is that before the origin.
