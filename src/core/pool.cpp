@@ -39,6 +39,10 @@ class detail::Stock {
     entries_[index].leases.fetch_add(1, std::memory_order_relaxed);
   }
 
+  bool shared(std::uint32_t index) const noexcept {
+    return entries_[index].leases.load(std::memory_order_acquire) > 1;
+  }
+
   void release(std::uint32_t index) noexcept {
     if (entries_[index].leases.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
     clear(index);
@@ -138,6 +142,8 @@ Lease& Lease::operator=(Lease other) noexcept {
 Lease::~Lease() {
   if (stock_) stock_->release(index_);
 }
+
+bool Lease::shared() const noexcept { return stock_ != nullptr && stock_->shared(index_); }
 
 Chain Lease::chain() const noexcept { return stock_ ? stock_->chain(index_) : Chain{}; }
 

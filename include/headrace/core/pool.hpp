@@ -29,6 +29,8 @@ class Lease {
   Chain chain() const noexcept;
   /// The first segment of `chain()`, which for a pool is the only one.
   Buffer buffer() const noexcept;
+  /// Whether other copies exist. Once it says no, all that was done through them can be seen.
+  bool shared() const noexcept;
   /// Which of its lender's stock this is. A pool counts from the start of the region.
   std::uint32_t index() const noexcept { return index_; }
 

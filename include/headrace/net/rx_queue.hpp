@@ -30,11 +30,15 @@ class PacketWriter {
 struct RxOptions {
   /// The pool that packets land in: at most 2 GiB. It is raised to hold a few of the largest.
   std::size_t pool_bytes = std::size_t{4} << 20;
-  /// Captures: the UDP destination port to take.
+  /// The size that packets are expected to have. Transports that lend buffers of one size need it.
+  std::size_t packet_bytes = 0;
+  /// Where the URI's option `split` cuts each packet: this many bytes stay in `Packet::head`.
+  std::size_t header_bytes = 0;
+  /// Captures, `xdp://` and `dpdk://`: the UDP destination port to take.
   std::optional<std::uint16_t> port = {};
   /// Captures with no `port`: the one port with packets that fit is taken. Without it, all fit.
   std::function<bool(Segment)> fits = {};
-  /// Cuts a file that is no capture into packets.
+  /// Cuts a TCP stream, or a file that is no capture, into packets.
   std::optional<std::size_t> frame_bytes = {};
   /// Required by `mem://`.
   std::shared_ptr<const PacketWriter> writer = {};
@@ -73,6 +77,13 @@ class RxQueue : public Context {
   /// The host memory that packets lie in, registered with the queue's device.
   virtual const Region& pool() const noexcept = 0;
 
+  /// Where `Packet::rest` lies if the queue splits packets: host memory, or the device's own. Null
+  /// if it does not, and then any further segments lie in `pool()`.
+  virtual const Region* payload_pool() const noexcept { return nullptr; }
+
+  /// Whether a packet can be held for any time without keeping other packets' memory from reuse.
+  virtual bool lends() const noexcept { return false; }
+
   /// Whether packets come in their own time, so that silence means something.
   virtual bool live() const noexcept = 0;
 
@@ -89,9 +100,16 @@ class RxQueue : public Context {
   using Context::Context;
 };
 
-/// Opens `udp://HOST:PORT`, `mem://`, or a path (`-` for standard input) that holds a capture or
+/// Opens a URI of docs/transports.md, or a path (`-` for standard input) that holds a capture or
 /// frames. Throws SetupError.
 std::unique_ptr<RxQueue> open_rx_queue(Engine& engine, const Device& device,
                                        std::string_view source, const RxOptions& options = {});
+
+/// Opens one queue on each engine, which share the source's packets between them and share no lock.
+/// Each has a pool of its own, and may then go to another thread with its engine. Throws
+/// SetupError, as it does for several engines and a source that has only one queue.
+std::vector<std::unique_ptr<RxQueue>> open_rx_queues(std::span<Engine* const> engines,
+                                                     const Device& device, std::string_view source,
+                                                     const RxOptions& options = {});
 
 }  // namespace headrace::net

@@ -61,8 +61,8 @@ class TxQueue : public Context {
   using Context::Context;
 };
 
-/// Opens `udp://HOST:PORT` or a path (`-` for standard output). An existing file keeps its content
-/// until the first `send()` or `flush()`. Throws SetupError.
+/// Opens a URI of docs/transports.md, or a path (`-` for standard output). An existing file keeps
+/// its content until the first `send()` or `flush()`. Throws SetupError.
 std::unique_ptr<TxQueue> open_tx_queue(Engine& engine, std::string_view destination,
                                        const TxOptions& options);
 
