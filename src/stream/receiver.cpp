@@ -15,6 +15,8 @@ net::RxOptions queue_options(const Layout& layout, const detail::ReceiverSizes& 
                              const ReceiverOptions& options) {
   return {
       .pool_bytes = sizes.pool_bytes,
+      .packet_bytes = layout.frame_bytes.value_or(layout.packet_bytes()),
+      .header_bytes = layout.payload.offset,
       .port = options.port,
       .fits = [reader = detail::HeaderReader{layout}](
                   net::Segment packet) { return reader.fits(packet); },

@@ -108,7 +108,8 @@ ReceiverSizes::ReceiverSizes(const Layout& layout, const ReceiverOptions& option
 
   const std::size_t packets_on_their_way =
       gathers_runs ? std::min(pool_bytes / payload_bytes, runs * run_packets) : batch_packets;
-  open_windows = Sequencer::max_open_windows(shape.slots, options.reorder_depth);
+  open_windows =
+      layout.counter ? Sequencer::max_open_windows(shape.slots, options.reorder_depth) : 1;
   windows = open_windows + std::min<std::size_t>(packets_on_their_way / shape.slots + 1, 1024) +
             options.held_windows;
 }
