@@ -8,28 +8,6 @@
 #include "headrace/core/error.hpp"
 
 namespace headrace::net {
-namespace {
-
-std::string explain_bind_error(int code, const SocketAddress& address) {
-  switch (code) {
-    case EADDRINUSE:
-      return fmt::format(
-          "the port is in use; choose another, or see what holds it with `ss -ulpn sport = :{}`",
-          address.port());
-    case EADDRNOTAVAIL:
-      return "this machine has no such address; give one that `ip address` lists, or 0.0.0.0 or "
-             "[::] for all of them";
-    case EACCES:
-      return "the port is privileged; choose one from 1024 up, or allow it with `sudo sysctl -w "
-             "net.ipv4.ip_unprivileged_port_start=" +
-             std::to_string(address.port()) + "`";
-    default:
-      return detail::error_text(code) +
-             "; check the address (a link-local one needs its interface, as in [fe80::1%eth0])";
-  }
-}
-
-}  // namespace
 
 UdpSocket::UdpSocket(const SocketAddress& address) : address_(address) {
   if (address.is_multicast()) {
