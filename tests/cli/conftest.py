@@ -6,6 +6,7 @@ pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
 import wire  # noqa: E402
+from network import Network  # noqa: E402
 
 
 @functools.cache
@@ -29,6 +30,12 @@ def captures():
     if not (harness.CAPTURES / "answers.json").exists():
         harness.lacking("captures", "no captures: set HEADRACE_CAPTURES to their folder")
     return harness.CAPTURES
+
+
+@pytest.fixture
+def network():
+    with Network() as made:
+        yield made
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Runs the program under test, and finds what the tests need around them."""
 
+import contextlib
 import json
 import os
 import resource
@@ -72,7 +73,9 @@ def command_line(arguments):
     return [BINARY, *(word if isinstance(word, bytes) else str(word) for word in arguments)]
 
 
-def run(*arguments, file_size_limit=None, **options):
+def run(*arguments, file_size_limit=None, side=None, **options):
+    """`side`, here and below, is the `network.Side` to run in."""
+
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_size_limit, file_size_limit))
 
@@ -81,9 +84,10 @@ def run(*arguments, file_size_limit=None, **options):
     options.setdefault("stdout", subprocess.PIPE)
     if file_size_limit is not None:
         options["preexec_fn"] = limit_file_size
-    done = subprocess.run(
-        command_line(arguments), stderr=subprocess.PIPE, timeout=TIMEOUT_SECONDS, **options
-    )
+    with side or contextlib.nullcontext():
+        done = subprocess.run(
+            command_line(arguments), stderr=subprocess.PIPE, timeout=TIMEOUT_SECONDS, **options
+        )
     return Finished(done.returncode, done.stdout, done.stderr.decode(errors="replace"))
 
 
@@ -131,9 +135,10 @@ def read_until(descriptor, text, so_far=b""):
 class Background:
     """A run that goes on beside the test, and is killed if the test leaves it running."""
 
-    def __init__(self, *arguments, **options):
+    def __init__(self, *arguments, side=None, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        self.process = subprocess.Popen(command_line(arguments), **(pipes | options))
+        with side or contextlib.nullcontext():
+            self.process = subprocess.Popen(command_line(arguments), **(pipes | options))
         self.stderr = b""
 
     def __enter__(self):
@@ -162,10 +167,10 @@ class Background:
 
 
 class Listener(Background):
-    """`receive` on a free port of loopback."""
+    """`receive`, once it listens at `uri`: by default a free UDP port of loopback."""
 
-    def __init__(self, layout, *arguments, host="127.0.0.1"):
-        super().__init__("receive", f"udp://{host}:0", "--layout", layout, *arguments)
+    def __init__(self, layout, *arguments, source="udp://127.0.0.1:0", **options):
+        super().__init__("receive", source, "--layout", layout, *arguments, **options)
 
     def __enter__(self):
         try:
@@ -173,5 +178,8 @@ class Listener(Background):
         except BaseException:
             self.__exit__()
             raise
-        self.port = int(self.uri.rpartition(":")[2])
         return self
+
+    @property
+    def port(self):
+        return int(self.uri.partition("?")[0].rpartition(":")[2])

@@ -49,7 +49,7 @@ def test_the_ledger_agrees_with_the_sender(device, layout, host):
     with Listener(
         *(layout, "--device", device, "--window-packets", 16, "--count", packets, *NO_FLUSH),
         *("--output", "out", "--mask", "mask.npy", "--json", "-"),
-        host=host,
+        source=f"udp://{host}:0",
     ) as listener:
         sent = send(listener.uri, layout, *stream, "--rate", "5kpps").succeeded().result
         result = listener.finish().succeeded().result
