@@ -1,21 +1,16 @@
 // Writes packets to a file: end to end, or as a classic pcap of UDP over IPv4 over Ethernet.
 
-#include <arpa/inet.h>
 #include <fmt/format.h>
-#include <net/ethernet.h>
-#include <netinet/ip.h>
-#include <netinet/udp.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
-#include <numeric>
 
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
 #include "net/batch_tx.hpp"
 #include "net/output_stream.hpp"
+#include "net/raw/header_template.hpp"
 #include "net/transports.hpp"
 #include "net/udp/socket.hpp"
 
@@ -24,7 +19,7 @@ namespace {
 
 constexpr std::size_t max_batch_frames = 256;
 constexpr std::size_t max_batch_bytes = 256 * detail::kib;
-constexpr std::uint16_t capture_port = 5000;
+constexpr Endpoint loopback{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xFF, 0xFF, 127, 0, 0, 1}, 5000};
 
 // Both are in the writer's byte order, which the magic number tells.
 struct FileHeader {
@@ -42,45 +37,18 @@ struct RecordHeader {
 };
 
 constexpr FileHeader file_header;
-constexpr std::size_t wrapping_bytes = sizeof(ether_header) + sizeof(iphdr) + sizeof(udphdr);
+constexpr std::size_t wrapping_bytes =
+    raw::ethernet_header_bytes + raw::ipv4_header_bytes + raw::udp_header_bytes;
 constexpr std::size_t record_headroom_bytes = sizeof(RecordHeader) + wrapping_bytes;
 
-/// RFC 1071's, which is the same in either byte order.
-std::uint16_t checksum(const iphdr& header) noexcept {
-  const auto words = std::bit_cast<std::array<std::uint16_t, sizeof header / 2>>(header);
-  std::uint32_t sum = std::accumulate(words.begin(), words.end(), 0U);
-  while (sum > 0xFFFF) sum = (sum & 0xFFFF) + (sum >> 16);
-  return static_cast<std::uint16_t>(~sum);
-}
-
-void write_record_headers(std::byte* to, std::size_t packet_bytes,
+void write_record_headers(std::byte* to, const raw::HeaderTemplate& wrapping, Segment packet,
                           std::chrono::microseconds time) noexcept {
-  const auto frame_bytes = static_cast<std::uint32_t>(wrapping_bytes + packet_bytes);
+  const auto frame_bytes = static_cast<std::uint32_t>(wrapping_bytes + packet.size());
   const RecordHeader record{static_cast<std::uint32_t>(time.count() / 1'000'000),
                             static_cast<std::uint32_t>(time.count() % 1'000'000), frame_bytes,
                             frame_bytes};
-  const ether_header ethernet{.ether_type = htons(ETHERTYPE_IP)};
-  iphdr ip{};
-  ip.version = IPVERSION;
-  ip.ihl = sizeof ip / 4;
-  ip.tot_len = htons(static_cast<std::uint16_t>(frame_bytes - sizeof ethernet));
-  ip.frag_off = htons(IP_DF);
-  ip.ttl = IPDEFTTL;
-  ip.protocol = IPPROTO_UDP;
-  ip.saddr = ip.daddr = htonl(INADDR_LOOPBACK);
-  ip.check = checksum(ip);
-  udphdr udp{};  // A checksum of 0 means that there is none.
-  udp.source = udp.dest = htons(capture_port);
-  udp.len = htons(static_cast<std::uint16_t>(sizeof udp + packet_bytes));
-
-  const auto append = [&to](const auto& header) {
-    std::memcpy(to, &header, sizeof header);
-    to += sizeof header;
-  };
-  append(record);
-  append(ethernet);
-  append(ip);
-  append(udp);
+  std::memcpy(to, &record, sizeof record);
+  wrapping.write(to + sizeof record, packet);
 }
 
 class FileTx final : public BatchTx {
@@ -110,7 +78,7 @@ class FileTx final : public BatchTx {
     std::byte* const begin = frames.front().data() - headroom_bytes;
     std::byte* end = begin;
     for (std::size_t index = 0; const Frame frame : frames) {
-      if (capture_) write_record_headers(end, frame.size(), time);
+      if (capture_) write_record_headers(end, wrapping_, frame, time);
       end += headroom_bytes;
       if (end != frame.data()) std::memmove(end, frame.data(), frame.size());  // One was cut.
       ends_[index++] = end += frame.size();
@@ -128,6 +96,7 @@ class FileTx final : public BatchTx {
   }
 
   bool capture_;
+  raw::HeaderTemplate wrapping_{{.from = loopback, .to = loopback, .checksum = false}};
   OutputStream output_;
   std::span<const std::byte> unwritten_header_;
   std::span<const std::byte> unwritten_;

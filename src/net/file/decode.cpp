@@ -9,13 +9,13 @@
 #include <utility>
 
 #include "net/file/bytes.hpp"
+#include "net/raw/checksum.hpp"
+#include "net/raw/wire.hpp"
 
 namespace headrace::net::file {
 namespace {
 
-constexpr std::uint16_t ipv4_ethertype = 0x0800;
-constexpr std::uint16_t ipv6_ethertype = 0x86DD;
-constexpr std::size_t udp_header_bytes = 8;
+using raw::udp_header_bytes;
 
 enum class Link : std::uint8_t { unknown, ethernet, sll, sll2, raw_ip, loopback };
 
@@ -41,15 +41,11 @@ constexpr Link link_of(std::uint16_t link_type) noexcept {
   }
 }
 
-constexpr bool is_vlan_tag(std::uint16_t ethertype) noexcept {
-  return ethertype == 0x8100 || ethertype == 0x88A8 || ethertype == 0x9100;
-}
-
 Segment ip_after_ethertype(Segment frame, std::size_t type_offset, std::size_t end) noexcept {
   for (; frame.size() >= end; type_offset = end + 2, end += 4) {
     const auto type = load<std::uint16_t>(frame, type_offset);
-    if (type == ipv4_ethertype || type == ipv6_ethertype) return frame.subspan(end);
-    if (!is_vlan_tag(type)) break;
+    if (type == raw::ipv4_ethertype || type == raw::ipv6_ethertype) return frame.subspan(end);
+    if (!raw::is_vlan_tag(type)) break;
   }
   return {};
 }
@@ -159,18 +155,6 @@ std::size_t udp_length(const IpPacket& packet) noexcept {
   return length >= udp_header_bytes && length <= packet.payload_bytes ? length : 0;
 }
 
-/// Equals, modulo 0xFFFF, the sum of the 16-bit words in the machine's own byte order.
-std::uint64_t sum_words(Segment bytes) noexcept {
-  std::uint64_t sum = 0;
-  const std::size_t whole_bytes = detail::round_down(bytes.size(), 4);
-  for (std::size_t offset = 0; offset < whole_bytes; offset += 4) {
-    sum += load<std::uint32_t>(bytes, offset, std::endian::native);
-  }
-  std::uint32_t tail = 0;
-  std::memcpy(&tail, bytes.data() + whole_bytes, bytes.size() - whole_bytes);
-  return sum + tail;
-}
-
 }  // namespace
 
 bool can_decode(std::uint16_t link_type) noexcept { return link_of(link_type) != Link::unknown; }
@@ -217,12 +201,9 @@ Checksum check_udp(const IpPacket& packet) noexcept {
   if (length == 0 || udp.payload.size() < length || load<std::uint16_t>(udp.payload, 6) == 0) {
     return Checksum::unknown;
   }
-  // The 0xFFFF of a mapped IPv4 address adds nothing, so one pseudo-header serves both versions.
-  const std::uint64_t sum = sum_words(std::as_bytes(std::span{udp.key.sender})) +
-                            sum_words(std::as_bytes(std::span{udp.key.destination})) +
-                            htons(IPPROTO_UDP) + htons(static_cast<std::uint16_t>(length)) +
-                            sum_words(udp.payload.first(length));
-  return sum % 0xFFFF == 0 ? Checksum::right : Checksum::wrong;
+  const std::uint64_t sum = raw::sum_pseudo_header(udp.key.sender, udp.key.destination, length) +
+                            raw::sum_words(udp.payload.first(length));
+  return raw::adds_up(sum) ? Checksum::right : Checksum::wrong;
 }
 
 }  // namespace headrace::net::file
