@@ -27,6 +27,8 @@ foreach(layer core net tasks compute stream jobs transports)
 endforeach()
 # Placement is tested with each of Highway's instruction sets.
 target_link_libraries(test_compute PRIVATE hwy::hwy)
+# Some beds send from another process.
+add_dependencies(test_transports headrace_cli)
 
 # A sanitizer has an allocator of its own.
 if(NOT HEADRACE_SANITIZE)
