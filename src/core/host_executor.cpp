@@ -1,17 +1,15 @@
 #include "core/host_executor.hpp"
 
 #include <fmt/format.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <csignal>
-#include <system_error>
 #include <thread>
 #include <vector>
 
 #include "core/arithmetic.hpp"
+#include "core/quiet_thread.hpp"
 
 namespace headrace::detail {
 namespace {
@@ -38,27 +36,6 @@ class InlineExecutor final : public Executor {
   std::unique_ptr<HostWorker> worker_;
 };
 
-/// Threads started meanwhile inherit the mask. So a signal to the process reaches one of the
-/// program's own threads, and ends its wait, rather than a worker.
-class SignalsBlocked {
- public:
-  SignalsBlocked() noexcept {
-    sigset_t signals;
-    ::sigfillset(&signals);
-    // Blocking these would hide a worker's crash from handlers, and its time from profilers.
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) {
-      ::sigdelset(&signals, fault);
-    }
-    ::pthread_sigmask(SIG_BLOCK, &signals, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
 /// A worker's thread, and the ring by which the engine's thread feeds it. Each side raises its flag
 /// and then reads the other's count, and writes its own count and then reads the other's flag. All
 /// are sequentially consistent, so no wake-up is lost.
@@ -67,7 +44,7 @@ class WorkerThread {
   static constexpr std::uint32_t capacity = 256;
 
   explicit WorkerThread(std::unique_ptr<HostWorker> worker)
-      : worker_(std::move(worker)), thread_([this] { work(); }) {}
+      : worker_(std::move(worker)), thread_(start_quiet_thread([this] { work(); })) {}
   WorkerThread(const WorkerThread&) = delete;
   WorkerThread& operator=(const WorkerThread&) = delete;
 
@@ -207,13 +184,7 @@ std::unique_ptr<Executor> make_host_executor(
                                  max_worker_threads));
   }
   std::vector<std::unique_ptr<WorkerThread>> threads(count);
-  try {
-    const SignalsBlocked blocked;
-    for (auto& thread : threads) thread = std::make_unique<WorkerThread>(make_worker());
-  } catch (const std::system_error& error) {
-    throw SetupError(fmt::format("cannot start {} worker threads: {}; check `ulimit -u`", count,
-                                 error.code().message()));
-  }
+  for (auto& thread : threads) thread = std::make_unique<WorkerThread>(make_worker());
   return std::make_unique<ThreadedExecutor>(std::move(threads));
 }
 

@@ -21,6 +21,10 @@ std::thread start_quiet_thread(Body body) {
   } restore;
   sigset_t all{};
   ::sigfillset(&all);
+  // Blocking these would hide the thread's crash from handlers, and its time from profilers.
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) {
+    ::sigdelset(&all, fault);
+  }
   ::pthread_sigmask(SIG_SETMASK, &all, &restore.mask);
   try {
     return std::thread{std::move(body)};
