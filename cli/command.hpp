@@ -22,6 +22,7 @@ struct Option {
   std::string help;
   Setter set;
   bool required = false;
+  bool repeats = false;  ///< `set` is called for each value, in order.
 };
 
 struct OptionGroup {

@@ -43,6 +43,7 @@ Subcommand declare(CLI::App& parent, Command& command, const Usage& usage) {
               : app.add_option(option.name, CLI::callback_t{}, help)->type_name(option.value);
       declared->group(group.title)->required(option.required);
       declared->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+      if (option.repeats && !is_flag(option.name)) declared->expected(1, -1)->allow_extra_args();
       subcommand.options.emplace_back(option, declared);
     }
   }
@@ -92,16 +93,16 @@ void refuse_extras(const Subcommand& subcommand) {
 
 void store_values(const Subcommand& subcommand) {
   for (const auto& [option, declared] : subcommand.options) {
-    if (declared->count() == 0) continue;
-    if (declared->count() > 1) {
+    if (declared->count() > 1 && !option.repeats) {
       throw SetupError(fmt::format("{} is given more than once; keep one", option.name));
     }
-    const std::string& text = declared->results().front();
-    if (is_flag(option.name) && text.starts_with("--")) {
-      throw SetupError(fmt::format("{0} is followed by {1} in place of its value; write {0} {2}",
-                                   option.name, quote(text), option.value));
+    for (const std::string& text : declared->results()) {
+      if (is_flag(option.name) && text.starts_with("--")) {
+        throw SetupError(fmt::format("{0} is followed by {1} in place of its value; write {0} {2}",
+                                     option.name, quote(text), option.value));
+      }
+      option.set(text, option.name);
     }
-    option.set(text, option.name);
   }
 }
 

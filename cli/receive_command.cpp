@@ -1,5 +1,6 @@
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 #include "command.hpp"
 #include "core/text.hpp"
@@ -32,21 +33,38 @@ class ReceiveCommand final : public Command {
     const StopOnSignal signals{[&job] { job.stop(); }};
     jobs::Outcome outcome =
         job.run(run.console, [&](const StreamStats& stats) { show_progress(run.console, stats); });
-    const jobs::ReceiveSummary summary = job.summary();
-    jobs::add_results(run.envelope, summary);
-    if (summary.stats.ledger.placed != 0) run.summary = format_ledger(summary);
+    for (const jobs::ReceiveSummary& summary : job.summaries()) {
+      jobs::add_results(run.envelope, summary);
+      if (summary.stats.ledger.placed == 0) continue;
+      if (!summary.stream.empty()) run.summary += fmt::format("source {}\n", summary.stream);
+      run.summary += format_ledger(summary);
+    }
     return outcome;
   }
 
  private:
+  void add_source(const std::string& source) {
+    if (std::exchange(has_source_, true)) {
+      receiver_.merge_with.push_back(source);
+    } else {
+      options_.source = source;
+    }
+  }
+
   OptionGroup input() {
-    return {"Input",
-            {{"SOURCE", "", "udp://HOST:PORT, mem://, a capture or frames; - for standard input",
-              store(options_.source), true},
-             {"--layout", "LAYOUT", "A TOML file that describes the packets, or a preset: bench",
-              store(options_.layout), true},
-             {"--port", "PORT", "The UDP destination port to take from a capture",
-              store(receiver_.port, parse_port)}}};
+    return {
+        "Input",
+        {{"SOURCE", "",
+          "A URI (udp, tcp, shm, xdp, dpdk, rdma, mem), a capture or frames; - for standard "
+          "input. Several are merged",
+          [this](const std::string& text, std::string_view /*name*/) { add_source(text); }, true,
+          true},
+         {"--layout", "LAYOUT", "A TOML file that describes the packets, or a preset: bench",
+          store(options_.layout), true},
+         {"--port", "PORT", "The UDP destination port to take from a capture, xdp:// or dpdk://",
+          store(receiver_.port, parse_port)},
+         {"--max-sources", "N", "The most streams that the layout's [source] tells apart (8)",
+          store(receiver_.max_sources, jobs::parse_positive)}}};
   }
 
   OptionGroup windows() {
@@ -89,13 +107,14 @@ class ReceiveCommand final : public Command {
   OptionGroup files() {
     return {"Files",
             {{"--output", "FILE", "The payloads in order, lost ones zero; - for standard output",
-              store(options_.output)},
+              store(options_.files.output)},
              {"--results", "FILE.npy", "The workload's results: (windows, rows, columns)",
-              store(options_.results)},
+              store(options_.files.results)},
              {"--mask", "FILE.npy", "Which slots were filled: (windows, slots)",
-              store(options_.mask)}}};
+              store(options_.files.mask)}}};
   }
 
+  bool has_source_ = false;
   jobs::ReceiveOptions options_;
   ReceiverOptions& receiver_ = options_.receiver;
 };

@@ -177,7 +177,7 @@ DemoSummary DemoJob::summary() const {
   std::ranges::sort(sorted);
   const double median = sorted[fft_length / 2];
   return {.sender = sender_.stats(),
-          .receiver = summarize(receiver_, Workload::fft),
+          .receiver = summarize(receiver_, Workload::fft).front(),
           .tone_bin = tone_bin,
           .peak_bin = static_cast<std::size_t>(peak - power_.begin()),
           .peak_db = median > 0 ? 10 * std::log10(*peak / median) : 0};

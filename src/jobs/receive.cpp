@@ -15,7 +15,7 @@ constexpr std::chrono::seconds patience{2};
 
 void check_combination(const ReceiveOptions& options) {
   const Workload workload = options.receiver.workload;
-  if (options.results && workload == Workload::none) {
+  if (options.files.results && workload == Workload::none) {
     throw SetupError(
         "--results has nothing to hold without a workload; add --workload fft, gemm or gemm_fp16");
   }
@@ -29,48 +29,67 @@ void check_combination(const ReceiveOptions& options) {
   }
 }
 
-WindowFiles open_files(const ReceiveOptions& options, FileClaims& claims) {
+Layout claim_inputs(const ReceiveOptions& options, FileClaims& claims) {
   check_combination(options);
   claims.read("the source", options.source);
+  for (const std::string& source : options.receiver.merge_with) claims.read("a source", source);
   claims.read_layout(options.layout);
   if (options.weights) claims.read("the weights", *options.weights);
-
-  constexpr auto seekable = OutputFile::Kind::seekable;
-  WindowFiles files;
-  if (options.output) files.payloads.emplace(claims, "--output", *options.output);
-  if (options.mask) files.mask.emplace(claims, "--mask", *options.mask, seekable);
-  if (options.results) files.results.emplace(claims, "--results", *options.results, seekable);
-  return files;
+  return load_layout(options.layout);
 }
 
-Receiver open_receiver(const ReceiveOptions& options) {
-  const Layout layout = load_layout(options.layout);
+Receiver open_receiver(const ReceiveOptions& options, const Layout& layout) {
   ReceiverOptions receiver = options.receiver;
-  receiver.keep_payloads = options.output.has_value();
+  receiver.keep_payloads = options.files.output.has_value();
   if (options.weights) receiver.weights = read_weights(*options.weights);
   return {options.source, layout, receiver};
 }
 
+StreamStats sum_of_streams(const Receiver& receiver) {
+  StreamStats sum = receiver.stats();
+  for (std::size_t source = 1; source < receiver.sources(); ++source) {
+    const StreamStats stats = receiver.stats(source);
+    for (const auto count :
+         {&Ledger::received, &Ledger::placed, &Ledger::duplicate, &Ledger::late, &Ledger::stray,
+          &Ledger::expected, &Ledger::lost, &Ledger::reordered, &Ledger::restarts}) {
+      sum.ledger.*count += stats.ledger.*count;
+    }
+    sum.windows += stats.windows;
+    sum.uncopied_windows += stats.uncopied_windows;
+    sum.rows_out_of_range += stats.rows_out_of_range;
+    sum.gbps += stats.gbps;
+  }
+  return sum;
+}
+
 }  // namespace
 
-ReceiveSummary summarize(const Receiver& receiver, Workload workload) {
-  net::RxReport report = receiver.report();
-  return {.source = std::move(report.source),
-          .device = receiver.device().info(),
-          .workload = workload,
-          .shape = receiver.shape(),
-          .stats = receiver.stats(),
-          .figures = std::move(report.figures)};
+std::vector<ReceiveSummary> summarize(const Receiver& receiver, Workload workload) {
+  const net::RxReport report = receiver.report();
+  std::vector<ReceiveSummary> summaries;
+  summaries.reserve(receiver.sources());
+  for (std::size_t source = 0; source < receiver.sources(); ++source) {
+    summaries.push_back({.source = report.source,
+                         .stream = receiver.source_name(source),
+                         .device = receiver.device().info(),
+                         .workload = workload,
+                         .shape = receiver.shape(),
+                         .stats = receiver.stats(source),
+                         .figures = report.figures});
+  }
+  return summaries;
 }
 
 ReceiveJob::ReceiveJob(const ReceiveOptions& options, FileClaims& claims)
-    : ReceiveJob(options, open_files(options, claims)) {}
+    : ReceiveJob(options, claim_inputs(options, claims), claims) {}
 
-ReceiveJob::ReceiveJob(const ReceiveOptions& options, WindowFiles files)
+ReceiveJob::ReceiveJob(const ReceiveOptions& options, const Layout& layout, FileClaims& claims)
     : options_(options),
-      receiver_(open_receiver(options)),
-      writer_(std::move(files), receiver_.device(), receiver_.shape()),
-      sampler_(receiver_.device()) {}
+      files_(options.files, layout.source.has_value(), claims),
+      receiver_(open_receiver(options, layout)),
+      sampler_(receiver_.device()) {
+  files_.prepare(receiver_);
+}
 
 Outcome ReceiveJob::run(Messages& messages, const Progress& progress) {
   if (options_.receiver.workload != Workload::fft &&
@@ -84,7 +103,7 @@ Outcome ReceiveJob::run(Messages& messages, const Progress& progress) {
   Outcome outcome;
   try {
     take_windows(messages, progress);
-    writer_.finish();
+    files_.finish();
   } catch (...) {
     outcome.fail_with_current_exception();
   }
@@ -95,10 +114,10 @@ Outcome ReceiveJob::run(Messages& messages, const Progress& progress) {
   return outcome;
 }
 
-ReceiveSummary ReceiveJob::summary() const {
-  ReceiveSummary summary = summarize(receiver_, options_.receiver.workload);
-  summary.usage = usage_;
-  return summary;
+std::vector<ReceiveSummary> ReceiveJob::summaries() const {
+  std::vector<ReceiveSummary> summaries = summarize(receiver_, options_.receiver.workload);
+  for (ReceiveSummary& summary : summaries) summary.usage = usage_;
+  return summaries;
 }
 
 void ReceiveJob::take_windows(Messages& messages, const Progress& progress) {
@@ -107,14 +126,14 @@ void ReceiveJob::take_windows(Messages& messages, const Progress& progress) {
   bool awaiting_stream = receiver_.live();
   while (!receiver_.finished()) {
     if (const auto window = receiver_.next(next_look)) {
-      writer_.write(*window);
+      files_.write(receiver_, *window);
       sampler_.note_work();
     }
     const Clock::time_point now = Clock::now();
     if (now < next_look) continue;
     next_look = now + progress_period;
 
-    const StreamStats stats = receiver_.stats();
+    const StreamStats stats = sum_of_streams(receiver_);
     if (awaiting_stream && now - start >= patience && !receiver_.finished()) {
       awaiting_stream = false;
       if (const Ledger& ledger = stats.ledger; ledger.placed == 0) {
@@ -129,14 +148,14 @@ void ReceiveJob::take_windows(Messages& messages, const Progress& progress) {
 
 void ReceiveJob::warn_at_end(Messages& messages) const {
   messages.warn(receiver_.report().warnings);
-  if (const std::uint64_t rows = receiver_.stats().rows_out_of_range; rows != 0) {
+  if (const std::uint64_t rows = sum_of_streams(receiver_).rows_out_of_range; rows != 0) {
     messages.warn(fmt::format(
         "FP16 cannot hold the samples of {} rows, whose results are not to be trusted; use "
         "--workload gemm, or scale the samples",
         rows));
   }
   // With a wrong counter every packet is a suspect, and one of them still starts a stream.
-  const Ledger ledger = receiver_.stats().ledger;
+  const Ledger ledger = sum_of_streams(receiver_).ledger;
   // With one that never changes, the rest are duplicates: more than redundant paths would bring.
   if (ledger.placed != 0 &&
       (ledger.stray + ledger.malformed > ledger.placed || ledger.duplicate > 8 * ledger.placed)) {
@@ -146,7 +165,7 @@ void ReceiveJob::warn_at_end(Messages& messages) const {
 }
 
 void ReceiveJob::judge(Outcome& outcome) const {
-  const StreamStats stats = receiver_.stats();
+  const StreamStats stats = sum_of_streams(receiver_);
   const Ledger& ledger = stats.ledger;
   if (ledger.placed == 0) {
     outcome.fail(receiver_.live() ? ExitStatus::failed : ExitStatus::bad_input,

@@ -5,12 +5,13 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "headrace/stream/receiver.hpp"
 #include "jobs/file_claims.hpp"
 #include "jobs/outcome.hpp"
+#include "jobs/stream_files.hpp"
 #include "jobs/usage_sampler.hpp"
-#include "jobs/window_writer.hpp"
 
 namespace headrace::jobs {
 
@@ -18,17 +19,15 @@ struct ReceiveOptions {
   std::string source;
   std::string layout;  ///< A preset or a path.
   ReceiverOptions receiver = {};
-  /// Paths. Their names are those of the flags.
-  std::optional<std::string> weights = {};
-  std::optional<std::string> output = {};
-  std::optional<std::string> mask = {};
-  std::optional<std::string> results = {};
+  std::optional<std::string> weights = {};  ///< A path.
+  WindowPaths files = {};
   bool fail_on_loss = false;
 };
 
-/// What a receiver has done.
+/// What a receiver has done with one stream.
 struct ReceiveSummary {
   std::string source;
+  std::string stream;  ///< See `Receiver::source_name()`.
   DeviceInfo device;
   Workload workload = Workload::none;
   WindowShape shape;
@@ -37,9 +36,9 @@ struct ReceiveSummary {
   std::optional<DeviceUsage> usage;
 };
 
-ReceiveSummary summarize(const Receiver& receiver, Workload workload);
+std::vector<ReceiveSummary> summarize(const Receiver& receiver, Workload workload);
 
-/// Receives a stream, writes its windows to files and accounts for it.
+/// Receives streams, writes their windows to files and accounts for them.
 class ReceiveJob {
  public:
   using Progress = std::function<void(const StreamStats&)>;
@@ -47,16 +46,17 @@ class ReceiveJob {
   /// Changes no file. Throws SetupError.
   ReceiveJob(const ReceiveOptions& options, FileClaims& claims);
 
-  /// Runs to the end, and calls `progress` a few times a second. Allocates nothing for a window.
+  /// Runs to the end, and calls `progress` a few times a second with the sum of the streams.
+  /// Allocates nothing for a window.
   Outcome run(Messages& messages, const Progress& progress);
 
   /// Safe on any thread and in a signal handler.
   void stop() noexcept { receiver_.stop(); }
 
-  ReceiveSummary summary() const;
+  std::vector<ReceiveSummary> summaries() const;
 
  private:
-  ReceiveJob(const ReceiveOptions& options, WindowFiles files);
+  ReceiveJob(const ReceiveOptions& options, const Layout& layout, FileClaims& claims);
 
   void take_windows(Messages& messages, const Progress& progress);
   void warn_at_end(Messages& messages) const;
@@ -64,8 +64,8 @@ class ReceiveJob {
   std::string with_hint(const std::string& finding) const;
 
   ReceiveOptions options_;
+  StreamFiles files_;
   Receiver receiver_;
-  WindowWriter writer_;
   UsageSampler sampler_;
   std::optional<DeviceUsage> usage_;
 };

@@ -7,10 +7,13 @@
 namespace headrace::jobs {
 namespace {
 
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
 Json result_of(const ReceiveSummary& summary) {
   const StreamStats& stats = summary.stats;
   const Ledger& ledger = stats.ledger;
   Json result{{"source", summary.source},
+              {"stream", text_or_null(summary.stream)},
               {"received", ledger.received},
               {"placed", ledger.placed},
               {"duplicate", ledger.duplicate},
@@ -24,6 +27,7 @@ Json result_of(const ReceiveSummary& summary) {
               {"restarts", ledger.restarts},
               {"source_drops", stats.source_drops},
               {"windows", stats.windows},
+              {"uncopied_windows", stats.uncopied_windows},
               {"window_packets", summary.shape.slots},
               {"window_bytes", summary.shape.slots * summary.shape.payload_bytes},
               {"workload", to_string(summary.workload)},
@@ -43,8 +47,6 @@ Json result_of(const SenderStats& stats) {
       {"sent", stats.sent},           {"dropped", stats.dropped}, {"duplicated", stats.duplicated},
       {"reordered", stats.reordered}, {"seconds", stats.seconds}, {"gbps", stats.gbps}};
 }
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json result_of(const NetworkInfo& network) {
   Json interfaces = Json::array();

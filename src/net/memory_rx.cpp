@@ -1,24 +1,23 @@
-// mem:// stands in for a NIC. A thread writes packets into a ring of frames, and the consumer
-// learns only how many are ready.
+// mem:// stands in for a NIC. A thread writes packets into frames, in the order that those were
+// released, and the consumer learns only how many are ready.
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <atomic>
-#include <system_error>
 #include <thread>
 
 #include "core/arithmetic.hpp"
+#include "core/quiet_thread.hpp"
 #include "core/text.hpp"
 #include "net/fault_plan.hpp"
-#include "net/packet_ring.hpp"
+#include "net/memory_frames.hpp"
+#include "net/split.hpp"
 #include "net/transports.hpp"
 
 namespace headrace::net {
 namespace {
 
-constexpr std::size_t frame_alignment = 64;
-constexpr std::size_t least_frames = 4;
 // Two cache lines, since x86 fetches them in pairs.
 constexpr std::size_t unshared_bytes = 128;
 constexpr std::size_t max_batch_frames = 64;
@@ -47,29 +46,19 @@ void relax_cpu() noexcept {
 class MemoryRx final : public RxQueue {
  public:
   MemoryRx(Engine& engine, const Device& device, const RxOptions& options, std::string source,
-           FaultPlan plan, bool fresh_payloads)
+           FaultPlan plan, bool fresh_payloads, std::optional<MemoryKind> split)
       : RxQueue(engine),
         source_(std::move(source)),
-        writer_(options.writer),
         fresh_payloads_(fresh_payloads),
-        packet_bytes_(writer_->packet_bytes()),
-        stride_(detail::round_up(std::max<std::size_t>(packet_bytes_, 1), frame_alignment)),
-        frames_(checked_pool_bytes(options.pool_bytes, least_frames * stride_) / stride_),
-        pool_(Region::allocate(frames_ * stride_, device, MemoryKind::host)),
-        memory_(pool_.buffer().data()),
-        released_(frames_),
+        memory_(device, options, split),
+        frames_(memory_.count()),
+        order_(frames_),
         plan_(std::move(plan)) {
-    if (!fresh_payloads_) {
-      for (std::size_t frame = 0; frame < frames_; ++frame) {
-        writer_->write_payload(frame, address(frame));
-      }
+    for (PacketToken frame = 0; frame < frames_; ++frame) {
+      order_[frame] = frame;
+      if (!fresh_payloads_) memory_.write_payload(frame, frame);
     }
-    try {
-      thread_ = std::thread{[this] { generate(); }};
-    } catch (const std::system_error& error) {
-      throw SetupError(fmt::format("cannot start the thread of mem://: {}; check `ulimit -u`",
-                                   error.code().message()));
-    }
+    thread_ = detail::start_quiet_thread([this] { generate(); });
   }
 
   ~MemoryRx() override {
@@ -84,41 +73,46 @@ class MemoryRx final : public RxQueue {
     if (ready() < packets.size()) known_written_ = written_.load(std::memory_order_acquire);
     const std::size_t count = std::min(ready(), packets.size());
     if (count == 0) {
-      if (known_written_ == (taken_ | ended_flag)) return {Status::end_of_stream};
+      if (known_written_ == (taken_ | ended_flag)) {
+        return {failure_.empty() ? Status::end_of_stream : Status::io_failed};
+      }
       if (taken_ - reusable_ == frames_) return {Status::no_buffers};
       awaited_ = true;
       return {Status::again};
     }
-    std::size_t frame = next_to_take_;
+    std::size_t entry = next_to_take_;
     for (Packet& packet : packets.first(count)) {
-      __builtin_prefetch(address(frame));
+      const PacketToken frame = order_[entry];
       // Field by field: a whole new Packet would be built on the stack and copied.
-      packet.head = {address(frame), packet_bytes_};
-      packet.rest = {};
-      packet.wire_bytes = static_cast<std::uint32_t>(packet_bytes_);
-      packet.token = static_cast<PacketToken>(frame);
+      packet.head = memory_.head(frame);
+      __builtin_prefetch(packet.head.data());
+      packet.rest = memory_.rest(frame);
+      packet.wire_bytes = static_cast<std::uint32_t>(memory_.packet_bytes());
+      packet.token = frame;
       packet.arrival = {};
       packet.sender = no_endpoint;
       packet.destination = no_endpoint;
-      frame = after(frame);
+      entry = after(entry);
     }
-    next_to_take_ = frame;
+    next_to_take_ = entry;
     taken_ += count;
     return {Status::ok, count};
   }
 
   void release(std::span<const PacketToken> tokens) noexcept override {
-    for (const PacketToken frame : tokens) released_[frame] = 1;
-    if (released_[oldest_held_] == 0) return;
-    for (; released_[oldest_held_] != 0; oldest_held_ = after(oldest_held_)) {
-      released_[oldest_held_] = 0;
-      ++reusable_;
+    for (const PacketToken frame : tokens) {
+      // Frames mostly come back in order, and a store would take the line from the writer.
+      if (order_[next_to_free_] != frame) order_[next_to_free_] = frame;
+      next_to_free_ = after(next_to_free_);
     }
+    reusable_ += tokens.size();
     freed_ = reusable_;
     wake_writer();
   }
 
-  const Region& pool() const noexcept override { return pool_; }
+  const Region& pool() const noexcept override { return memory_.pool(); }
+  const Region* payload_pool() const noexcept override { return memory_.payload_pool(); }
+  bool lends() const noexcept override { return true; }
   bool live() const noexcept override { return false; }
 
   RxReport report() const override {
@@ -126,7 +120,8 @@ class MemoryRx final : public RxQueue {
             .figures = {{"generated", generated_},
                         {"dropped", dropped_},
                         {"duplicated", duplicated_},
-                        {"reordered", reordered_}}};
+                        {"reordered", reordered_}},
+            .failure = (written_ & ended_flag) != 0 ? failure_ : ""};
   }
 
  private:
@@ -144,9 +139,8 @@ class MemoryRx final : public RxQueue {
     if (writer_asleep_ != 0 && writer_asleep_.exchange(0) != 0) writer_asleep_.notify_one();
   }
 
-  std::byte* address(std::size_t frame) const noexcept { return memory_ + frame * stride_; }
-  std::size_t after(std::size_t frame) const noexcept {
-    return frame + 1 == frames_ ? 0 : frame + 1;
+  std::size_t after(std::size_t entry) const noexcept {
+    return entry + 1 == frames_ ? 0 : entry + 1;
   }
   std::size_t ready() const noexcept { return (known_written_ & ~ended_flag) - taken_; }
 
@@ -154,13 +148,20 @@ class MemoryRx final : public RxQueue {
 
   void generate() noexcept {
     const std::size_t batch_frames =
-        fresh_payloads_ ? std::clamp<std::size_t>(max_batch_bytes / stride_, 1, max_batch_frames)
+        fresh_payloads_ ? std::clamp<std::size_t>(max_batch_bytes / (memory_.packet_bytes() + 1), 1,
+                                                  max_batch_frames)
                         : max_batch_frames;
     std::size_t free_frames = 0;
-    while (!plan_.done() && !closing_) {
-      if (free_frames < batch_frames) free_frames = wait_for_frames();
-      free_frames -= write_batch(std::min(free_frames, batch_frames), free_frames);
-      publish();
+    try {
+      while (!plan_.done() && !closing_) {
+        if (free_frames < batch_frames) free_frames = wait_for_frames();
+        free_frames -= write_batch(std::min(free_frames, batch_frames), free_frames);
+        publish();
+      }
+    } catch (const Error& error) {
+      failure_ = error.what();
+      written_ |= ended_flag;
+      engine().wake();
     }
   }
 
@@ -182,7 +183,7 @@ class MemoryRx final : public RxQueue {
   }
 
   /// Writes at most `limit` frames and returns how many. A long run of drops also ends a batch.
-  std::size_t write_batch(std::size_t limit, std::size_t free_frames) noexcept {
+  std::size_t write_batch(std::size_t limit, std::size_t free_frames) {
     std::size_t count = 0;
     for (std::size_t steps = 0; count < limit && steps < 4 * limit && !plan_.done(); ++steps) {
       const auto index = plan_.next();
@@ -192,10 +193,11 @@ class MemoryRx final : public RxQueue {
       }
       if (count + prefetch_frames < free_frames) {
         const std::size_t ahead = next_to_write_ + prefetch_frames;
-        prefetch_for_writing(address(ahead < frames_ ? ahead : ahead - frames_));
+        prefetch_for_writing(
+            memory_.head(order_[ahead < frames_ ? ahead : ahead - frames_]).data());
       }
-      if (fresh_payloads_) writer_->write_payload(*index, address(next_to_write_));
-      writer_->write_header(*index, address(next_to_write_));
+      if (fresh_payloads_) memory_.write_payload(*index, order_[next_to_write_]);
+      memory_.write_header(*index, order_[next_to_write_]);
       next_to_write_ = after(next_to_write_);
       ++count;
     }
@@ -213,27 +215,24 @@ class MemoryRx final : public RxQueue {
   }
 
   const std::string source_;
-  const std::shared_ptr<const PacketWriter> writer_;
   const bool fresh_payloads_;
-  const std::size_t packet_bytes_;
-  const std::size_t stride_;
+  MemoryFrames memory_;
   const std::size_t frames_;
-  const Region pool_;
-  std::byte* const memory_;
+  std::vector<PacketToken> order_;  // A ring: packet number n lands in entry n's frame.
   std::thread thread_;
 
   // The consumer's own.
-  alignas(unshared_bytes) std::vector<std::uint8_t> released_;  // Behind a frame still held.
-  std::uint64_t known_written_ = 0;
+  alignas(unshared_bytes) std::uint64_t known_written_ = 0;
   std::uint64_t taken_ = 0;
   std::uint64_t reusable_ = 0;
   std::size_t next_to_take_ = 0;
-  std::size_t oldest_held_ = 0;
+  std::size_t next_to_free_ = 0;
   bool awaited_ = false;
 
   // The writer's own, but for `report()`.
   alignas(unshared_bytes) FaultPlan plan_;
   std::size_t next_to_write_ = 0;
+  std::string failure_;  // Final once the count of frames written is.
   std::atomic<std::uint64_t> generated_{0};
   std::atomic<std::uint64_t> dropped_{0};
   std::atomic<std::uint64_t> duplicated_{0};
@@ -269,13 +268,14 @@ std::unique_ptr<RxQueue> open_memory_rx(Engine& engine, const Device& device, Ur
   const auto count = uri.take_count("count");
   const Faults faults = take_faults(uri);
   const std::string payloads = uri.take("payloads").value_or("fresh");
+  const auto split = take_split(uri);
   uri.refuse_unknown();
   if (payloads != "fresh" && payloads != "once") {
     throw refuse(fmt::format("'payloads' is {}; write fresh or once", detail::quote(payloads)));
   }
   if (!options.writer) throw refuse("nothing makes its packets; set RxOptions::writer");
   return std::make_unique<MemoryRx>(engine, device, options, uri.text(), FaultPlan{faults, count},
-                                    payloads == "fresh");
+                                    payloads == "fresh", split);
 }
 
 }  // namespace headrace::net

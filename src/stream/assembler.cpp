@@ -1,43 +1,37 @@
 #include "stream/assembler.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 namespace headrace::detail {
 
-Assembler::Assembler(Pipeline& pipeline, const Device& device, Buffer pool, const Layout& layout,
-                     std::size_t open_windows)
+Assembler::Assembler(Pipeline& pipeline, Shelves* shelves, std::size_t stream,
+                     const ReceiverSizes& sizes)
     : pipeline_(pipeline),
-      pool_(pool),
-      payload_offset_(layout.payload.offset),
-      payload_bytes_(layout.payload.bytes),
-      window_slots_(static_cast<std::int64_t>(pipeline.store().shape().slots)),
-      open_(open_windows),
-      filled_(pipeline.store().total_slots()),
-      selected_start_(-window_slots_) {
-  if (layout.counter) {
-    shelves_region_ =
-        Region::allocate(Suspects::capacity * payload_bytes_, device, MemoryKind::host);
-    shelves_ = shelves_region_->buffer();
-  }
-}
+      shelves_(shelves),
+      stream_(stream),
+      window_slots_(static_cast<std::int64_t>(sizes.shape.slots)),
+      lends_(sizes.loans != 0),
+      open_(sizes.open_windows),
+      filled_(pipeline.store().filled()),
+      selected_start_(-window_slots_) {}
 
-std::size_t Assembler::apply(std::span<const Step> steps,
-                             std::span<const net::Packet> packets) noexcept {
+std::size_t Assembler::apply(std::span<const Step> steps, std::span<Arrival> arrivals) noexcept {
   std::size_t done = 0;
-  while (done < steps.size() && apply(steps[done], packets)) ++done;
+  while (done < steps.size() && apply(steps[done], arrivals)) ++done;
   return done;
 }
 
-inline bool Assembler::apply(const Step& step, std::span<const net::Packet> packets) noexcept {
+inline bool Assembler::apply(const Step& step, std::span<Arrival> arrivals) noexcept {
   switch (step.kind) {
     [[likely]] case Step::Kind::place:
-      return place(pool_, packets[step.packet].head.data() + payload_offset_, step.position);
+      return place(arrivals[step.packet], step.position);
     case Step::Kind::hold:
-      return hold(packets[step.packet], step.shelf);
-    case Step::Kind::place_held:
-      return place(shelves_, shelves_.data() + step.shelf * payload_bytes_, step.position);
+      return shelves_->put(arrivals[step.packet], stream_, step.shelf);
+    case Step::Kind::place_held: {
+      Arrival held{.payload = shelves_->payload(stream_, step.shelf), .pool = shelves_->pool()};
+      return place(held, step.position);
+    }
     case Step::Kind::close:
       return close(step.position, step.end);
     case Step::Kind::begin:
@@ -49,26 +43,19 @@ inline bool Assembler::apply(const Step& step, std::span<const net::Packet> pack
   return true;
 }
 
-inline bool Assembler::place(const Buffer& source, const std::byte* payload,
-                             std::int64_t position) noexcept {
+inline bool Assembler::place(Arrival& arrival, std::int64_t position) noexcept {
   if (!select_window(position)) return false;
   const auto slot = static_cast<std::uint32_t>(selected_slot_ + (position - selected_start_));
-  if (!pipeline_.place(source, payload, slot)) return false;
+  const bool lent = lends_ && pipeline_.lend(arrival, selected_lease());
+  if (!lent && !pipeline_.place(arrival.pool, arrival.payload, slot)) return false;
   filled_[slot] = 1;
-  return true;
-}
-
-bool Assembler::hold(const net::Packet& packet, std::size_t shelf) noexcept {
-  if (pipeline_.reads(shelves_)) return false;
-  std::memcpy(shelves_.data() + shelf * payload_bytes_, packet.head.data() + payload_offset_,
-              payload_bytes_);
   return true;
 }
 
 bool Assembler::close(std::int64_t begin, std::int64_t end) noexcept {
   for (begin = std::max(begin, delivered_end_); begin < end; begin = delivered_end_) {
     if (!select_window(begin)) return false;
-    const auto filled = std::span{filled_}.subspan(selected_slot_, window_slots_);
+    const auto filled = filled_.subspan(selected_slot_, window_slots_);
     for (; slots_zeroed_ < window_slots_; ++slots_zeroed_) {
       const auto slot = static_cast<std::uint32_t>(selected_slot_ + slots_zeroed_);
       if (filled[slots_zeroed_] == 0 && !pipeline_.zero(slot)) return false;
@@ -79,7 +66,8 @@ bool Assembler::close(std::int64_t begin, std::int64_t end) noexcept {
     const bool continued = delivered_end_ > selected_start_;
     delivered_end_ = std::min(end, selected_start_ + window_slots_);
     pipeline_.deliver(std::move(selected_lease()),
-                      {.first_index = origin_ + selected_start_,
+                      {.source = stream_,
+                       .first_index = origin_ + selected_start_,
                        .restarts = restarts_,
                        .begin_slot = static_cast<std::size_t>(begin - selected_start_),
                        .end_slot = static_cast<std::size_t>(delivered_end_ - selected_start_),

@@ -2,50 +2,43 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "stream/pipeline.hpp"
 #include "stream/sequencer.hpp"
+#include "stream/shelves.hpp"
 
 namespace headrace::detail {
 
-/// Carries out one stream's steps: it keeps the open windows and the suspects' payloads, and turns
-/// positions into slots of the pipeline's store.
+/// Carries out one stream's steps: it keeps the open windows, and turns positions into slots of the
+/// pipeline's store.
 class Assembler {
  public:
-  /// `pool` is where the packets lie. Throws SetupError.
-  Assembler(Pipeline& pipeline, const Device& device, Buffer pool, const Layout& layout,
-            std::size_t open_windows);
-  Assembler(const Assembler&) = delete;
-  Assembler& operator=(const Assembler&) = delete;
-  ~Assembler() = default;
+  /// `shelves` is null for a layout with no counter, which has no suspects.
+  Assembler(Pipeline& pipeline, Shelves* shelves, std::size_t stream, const ReceiverSizes& sizes);
 
   /// Returns how many steps are done. The rest wait for the device or for a free window, and must
   /// be passed again.
-  std::size_t apply(std::span<const Step> steps, std::span<const net::Packet> packets) noexcept;
+  std::size_t apply(std::span<const Step> steps, std::span<Arrival> arrivals) noexcept;
 
  private:
-  bool apply(const Step& step, std::span<const net::Packet> packets) noexcept;
-  bool place(const Buffer& source, const std::byte* payload, std::int64_t position) noexcept;
-  bool hold(const net::Packet& packet, std::size_t shelf) noexcept;
+  bool apply(const Step& step, std::span<Arrival> arrivals) noexcept;
+  bool place(Arrival& arrival, std::int64_t position) noexcept;
   bool close(std::int64_t begin, std::int64_t end) noexcept;
   bool select_window(std::int64_t position) noexcept;
   Lease& selected_lease() noexcept;
 
   Pipeline& pipeline_;
-  Buffer pool_;
-  std::size_t payload_offset_;
-  std::size_t payload_bytes_;
+  Shelves* shelves_;
+  std::size_t stream_;
   std::int64_t window_slots_;
-  std::optional<Region> shelves_region_;
-  Buffer shelves_;
+  bool lends_;
 
   std::uint64_t origin_ = 0;
   std::uint64_t restarts_ = 0;
-  std::vector<Lease> open_;           // A ring by window number. Empty until first touched.
-  std::vector<std::uint8_t> filled_;  // The store's mask, kept on the host.
+  std::vector<Lease> open_;  // A ring by window number. Empty until first touched.
+  std::span<std::uint8_t> filled_;
   // The window last touched, since the next packet is nearly always for the same one.
   std::int64_t selected_start_;
   std::uint32_t selected_slot_ = 0;

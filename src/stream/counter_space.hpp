@@ -40,6 +40,10 @@ struct CounterSpace {
     return distance / signed_step;
   }
 
+  std::optional<std::int64_t> steps_between(std::uint64_t from, std::uint64_t to) const noexcept {
+    return in_steps(distance(from, to));
+  }
+
   std::uint64_t advanced(std::uint64_t counter, std::uint64_t steps) const noexcept {
     const Wide sum = Wide{steps} * step + counter;
     return static_cast<std::uint64_t>(range == 0 ? sum : sum % range);

@@ -1,5 +1,6 @@
 #include "stream/header_reader.hpp"
 
+#include <arpa/inet.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -24,30 +25,52 @@ std::string HeaderReader::Tally::values() const {
 }
 
 HeaderReader::HeaderReader(const Layout& layout) : packet_bytes_(layout.packet_bytes()) {
+  const auto load = [&](const Field& field) {
+    header_bytes_ = std::max(header_bytes_, field.end());
+    return Loader{field};
+  };
   for (const Layout::Match& match : layout.matches) {
-    matches_.push_back({Loader{match.field}, match.equals});
+    matches_.push_back({load(match.field), match.equals});
+  }
+  if (layout.source) {
+    if (const Field* const field = std::get_if<Field>(&*layout.source)) {
+      source_field_ = load(*field);
+    } else {
+      const bool by_sender = std::get<Layout::Address>(*layout.source) == Layout::Address::sender;
+      source_address_ = by_sender ? &net::Packet::sender : &net::Packet::destination;
+    }
   }
   if (!layout.counter) return;
   const Layout::Counter& counter = *layout.counter;
-  counter_.emplace(counter.field);
+  counter_ = load(counter.field);
   max_inner_ = counter.modulus ? *counter.modulus - 1 : counter.field.max_value();
   if (counter.outer) {
-    outer_.emplace(counter.outer->field);
+    outer_ = load(counter.outer->field);
     outer_step_ = counter.outer->step;
   }
 }
 
-void HeaderReader::reject(const net::Packet& packet, const Finding& finding) noexcept {
+std::string HeaderReader::name_of(const SourceKey& source) const {
+  if (source_address_ == nullptr) return source_field_ ? fmt::to_string(source[0]) : "";
+  const auto address = std::bit_cast<in6_addr>(source);
+  const bool v4 = IN6_IS_ADDR_V4MAPPED(&address);
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return ::inet_ntop(v4 ? AF_INET : AF_INET6, &address.s6_addr[v4 ? 12 : 0], text.data(),
+                     text.size());
+}
+
+void HeaderReader::reject(const Finding& finding, std::size_t size_bytes,
+                          std::size_t wire_bytes) noexcept {
   switch (finding.fault) {
     case Fault::ends_before_match:
-      matches_[finding.match].too_short.add(packet.head.size());
+      matches_[finding.match].too_short.add(size_bytes);
       break;
     case Fault::differs:
       matches_[finding.match].differing.add(finding.value);
       break;
     case Fault::too_short:
-      too_short_.add(packet.head.size());
-      if (packet.wire_bytes >= packet_bytes_) snapped_.add(packet.wire_bytes);
+      too_short_.add(size_bytes);
+      if (wire_bytes >= packet_bytes_) snapped_.add(wire_bytes);
       break;
     case Fault::past_modulus:
       past_modulus_.add(finding.value);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -14,23 +15,43 @@
 
 namespace headrace::detail {
 
-/// Reads packets' counters, and keeps account of the packets that do not fit the layout.
+/// A value of a layout's `[source]`: a field's in the first word, or an address.
+using SourceKey = std::array<std::uint64_t, 2>;
+
+/// Reads packets' counters, and keeps account of the packets that do not fit the layout. A packet
+/// comes as `header`, which holds every field that the packet has, and the size of the whole.
 class HeaderReader {
  public:
   explicit HeaderReader(const Layout& layout);
 
-  bool fits(net::Segment packet) const noexcept { return inspect(packet).fault == Fault::none; }
-
   /// The packet's counter, both levels in one, or nothing if it is filtered or malformed.
-  std::optional<std::uint64_t> read(const net::Packet& packet) noexcept {
-    const Finding finding = inspect(packet.head);
+  std::optional<std::uint64_t> peek(net::Segment header, std::size_t size_bytes) const noexcept {
+    const Finding finding = inspect(header, size_bytes);
+    return finding.fault == Fault::none ? std::optional{finding.value} : std::nullopt;
+  }
+
+  /// The same, and counts it if it is.
+  std::optional<std::uint64_t> read(net::Segment header, std::size_t size_bytes,
+                                    std::size_t wire_bytes) noexcept {
+    const Finding finding = inspect(header, size_bytes);
     if (finding.fault != Fault::none) [[unlikely]] {
-      reject(packet, finding);
+      reject(finding, size_bytes, wire_bytes);
       return std::nullopt;
     }
     return finding.value;
   }
 
+  /// Of a packet that fits. Zero for a layout with no `[source]`.
+  SourceKey source_of(net::Segment header, const net::Packet& packet) const noexcept {
+    if (source_field_) return {(*source_field_)(header)};
+    if (source_address_ == nullptr) return {};
+    return std::bit_cast<SourceKey>((packet.*source_address_).address);
+  }
+  std::string name_of(const SourceKey& source) const;
+
+  /// Where the last field ends.
+  std::size_t header_bytes() const noexcept { return header_bytes_; }
+  bool has_sources() const noexcept { return source_field_ || source_address_ != nullptr; }
   bool has_counter() const noexcept { return counter_.has_value(); }
 
   /// Where to prefetch.
@@ -91,27 +112,30 @@ class HeaderReader {
     Tally too_short = {};
   };
 
-  Finding inspect(net::Segment packet) const noexcept {
+  Finding inspect(net::Segment header, std::size_t size_bytes) const noexcept {
     for (std::uint32_t number = 0; number < matches_.size(); ++number) {
       const Match& match = matches_[number];
-      if (packet.size() < match.field.end) return {Fault::ends_before_match, number};
-      const std::uint64_t value = match.field(packet);
+      if (size_bytes < match.field.end) return {Fault::ends_before_match, number};
+      const std::uint64_t value = match.field(header);
       if (value != match.equals) return {Fault::differs, number, value};
     }
-    if (packet.size() < packet_bytes_) return {Fault::too_short};
+    if (size_bytes < packet_bytes_) return {Fault::too_short};
     if (!counter_) return {};
-    const std::uint64_t inner = (*counter_)(packet);
+    const std::uint64_t inner = (*counter_)(header);
     if (inner > max_inner_) return {Fault::past_modulus, 0, inner};
     if (!outer_) return {Fault::none, 0, inner};
-    const std::uint64_t outer = (*outer_)(packet);
+    const std::uint64_t outer = (*outer_)(header);
     return {Fault::none, 0,
             (outer_step_ == 1 ? outer : outer / outer_step_) * (max_inner_ + 1) + inner};
   }
 
-  void reject(const net::Packet& packet, const Finding& finding) noexcept;
+  void reject(const Finding& finding, std::size_t size_bytes, std::size_t wire_bytes) noexcept;
 
   std::vector<Match> matches_;
   std::size_t packet_bytes_;
+  std::size_t header_bytes_ = 0;
+  std::optional<Loader> source_field_;
+  net::Endpoint net::Packet::* source_address_ = nullptr;
   std::optional<Loader> counter_;
   std::optional<Loader> outer_;
   std::uint64_t max_inner_ = 0;

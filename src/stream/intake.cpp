@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "core/arithmetic.hpp"
 
@@ -15,8 +16,8 @@ constexpr auto gather_time = 1ms;
 /// A copy of this size is worth its launch, and frees the pool while that is still in the cache.
 constexpr std::size_t worthwhile_run_bytes = mib;
 /// After a stop, the least time to go on taking what a live source holds, since a queue may say
-/// `again` for a moment to let packets gather.
-constexpr auto least_drain_time = 1ms;
+/// `again` for a moment to let packets gather, or because its thread has yet to run.
+constexpr auto least_drain_time = 10ms;
 /// Windows may be let go of on any thread, which wakes nobody.
 constexpr auto held_window_check = 500us;
 
@@ -29,43 +30,45 @@ std::uint64_t backlog_bytes(std::span<const net::Packet> packets) {
 
 }  // namespace
 
-Intake::Intake(Engine& engine, const Device& device, net::RxQueue& queue, const Layout& layout,
-               const ReceiverSizes& sizes, const ReceiverOptions& options)
+Intake::Intake(Engine& engine, const Device& device, std::span<net::RxQueue* const> queues,
+               const Layout& layout, const ReceiverSizes& sizes, const ReceiverOptions& options)
     // The pipeline's warm-up polls the engine, which must leave this context alone until it is
     // whole.
     : Context(engine, ContextState::starting),
-      queue_(queue),
       reader_(layout),
-      sequencer_({.counter = CounterSpace::of(layout),
-                  .window_slots = sizes.shape.slots,
-                  .reorder_depth = options.reorder_depth,
-                  .max_gap = options.max_gap,
-                  .batch_packets = sizes.batch_packets}),
-      pipeline_(engine, device, queue, sizes, options),
-      assembler_(pipeline_, device, queue.pool().buffer(), layout, sizes.open_windows),
+      inputs_(queues, layout, reader_, sizes),
+      pipeline_(engine, device, queues, sizes, options),
+      finder_(pipeline_, device, queues, layout, reader_, sizes),
+      streams_(pipeline_, device, inputs_, std::ranges::any_of(queues, &net::RxQueue::payload_pool),
+               layout, sizes, options),
       count_limit_(options.count.value_or(std::numeric_limits<std::uint64_t>::max())),
       duration_(options.duration),
       stop_on_idle_(options.stop_on_idle),
       idle_timeout_(options.idle_timeout),
       gathers_runs_(sizes.gathers_runs),
-      batch_(sizes.batch_packets) {
-  if (queue_.drops() != 0) skip_backlog();
+      batch_(sizes.batch_packets),
+      batch_inputs_(sizes.batch_packets),
+      arrivals_(sizes.batch_packets) {
+  // A source overflowed during set-up. Starting with what the queues hold would put a gap in the
+  // stream that is nobody's loss, so the run starts with what comes next.
+  if (inputs_.drops() != 0) {
+    for (net::RxQueue* const queue : queues) skip_backlog(*queue);
+    drops_before_ = inputs_.drops();
+  }
   set_running();
 }
 
-// The source overflowed during set-up. Starting with what it holds would put a gap in the stream
-// that is nobody's loss, so the run starts with what comes next.
-void Intake::skip_backlog() noexcept {
-  for (std::uint64_t bytes = 0; bytes <= queue_.max_backlog_bytes();) {
-    const auto packets = std::span{batch_}.first(queue_.receive(batch_).count);
+// A queue that cannot drop has lost nothing, and keeps what it has.
+void Intake::skip_backlog(net::RxQueue& queue) noexcept {
+  if (queue.drops() == 0) return;
+  for (std::uint64_t bytes = 0; bytes <= queue.max_backlog_bytes();) {
+    const auto packets = std::span{batch_}.first(queue.receive(batch_).count);
     if (packets.empty()) break;
     bytes += backlog_bytes(packets);
-    for (const net::Packet& packet : packets) queue_.release({&packet.token, 1});
+    for (const net::Packet& packet : packets) queue.release({&packet.token, 1});
   }
-  drops_before_ = queue_.drops();
 }
 
-// The device may be reading the assembler's shelves, which go before the pipeline does.
 Intake::~Intake() { pipeline_.stop(); }
 
 void Intake::request_end() noexcept {
@@ -73,8 +76,10 @@ void Intake::request_end() noexcept {
   engine().wake();
 }
 
-void Intake::close_until(std::uint64_t index) noexcept {
-  close_index_ = std::max(index, close_index_.value_or(0));
+void Intake::close_until(std::uint64_t index, std::size_t stream) noexcept {
+  std::optional<std::uint64_t>& asked = streams_.in_use()[stream].close_index;
+  asked = std::max(index, asked.value_or(0));
+  close_asked_ = true;
 }
 
 bool Intake::drained() const noexcept {
@@ -87,14 +92,20 @@ bool Intake::starved() const noexcept {
          !pipeline_.has_gathered() && !pipeline_.has_ready_window();
 }
 
-StreamStats Intake::stats() const noexcept {
-  StreamStats stats{.ledger = sequencer_.ledger(),
-                    .source_drops = (ended_ ? drops_at_end_ : queue_.drops()) - drops_before_,
-                    .windows = pipeline_.windows(),
-                    .rows_out_of_range = pipeline_.rows_out_of_range()};
-  stats.ledger.received = arrived_ - sequencer_.suspects();
-  stats.ledger.filtered = reader_.filtered();
-  stats.ledger.malformed = reader_.malformed();
+StreamStats Intake::stats(std::size_t stream) const noexcept {
+  const Sequencer& sequencer = streams_[stream].sequencer;
+  const Pipeline::Totals& totals = pipeline_.totals(stream);
+  StreamStats stats{.ledger = sequencer.ledger(),
+                    .windows = totals.windows,
+                    .uncopied_windows = totals.uncopied_windows,
+                    .rows_out_of_range = totals.rows_out_of_range};
+  if (stream == 0) {
+    stats.ledger.filtered = reader_.filtered() + streams_.refused();
+    stats.ledger.malformed = reader_.malformed();
+    stats.source_drops = (ended_ ? drops_at_end_ : inputs_.drops()) - drops_before_;
+  }
+  stats.ledger.received = streams_[stream].arrived - sequencer.suspects() + stats.ledger.filtered +
+                          stats.ledger.malformed;
   stats.seconds = std::chrono::duration<double>{busy_until_ - first_packet_time_}.count();
   const std::uint64_t bits = 8 * stats.ledger.placed * pipeline_.store().shape().payload_bytes;
   if (stats.seconds > 0) stats.gbps = static_cast<double>(bits) / stats.seconds / 1e9;
@@ -107,13 +118,17 @@ std::size_t Intake::progress() {
   now_ = Clock::now();
   if (!end_time_) end_time_ = duration_ ? now_ + *duration_ : never;
   // What is done during a live source's silence is not part of the time that its packets took.
-  if (work != 0 && (!queue_.live() || now_ - busy_until_ < gather_time)) busy_until_ = now_;
+  if (work != 0 && (!inputs_.live() || now_ - busy_until_ < gather_time)) busy_until_ = now_;
   if (pipeline_.failure() != Status::ok) return 1;
 
   if (stalled_ || (!ended_ && take_batch())) {
-    const std::size_t steps_before = steps_done_;
-    stalled_ = !finish_batch();
-    work += !stalled_ || steps_done_ != steps_before ? 1 : 0;
+    const auto arrivals = std::span{arrivals_}.first(batch_count_);
+    work += streams_.assemble(arrivals);
+    stalled_ = !streams_.assembled() || !pipeline_.retire(arrivals, finder_.joined());
+    if (!stalled_) {
+      batch_count_ = 0;
+      ++work;
+    }
   }
   if (!pipeline_.has_gathered()) {
     gathering_since_.reset();
@@ -129,9 +144,8 @@ std::size_t Intake::progress() {
 
 // Returns whether there are packets or steps to work on.
 bool Intake::take_batch() noexcept {
-  if (close_index_) {
-    sequencer_.close_until(*close_index_);
-    close_index_.reset();
+  if (close_asked_) {
+    close_as_asked();
     return true;
   }
   // A stop keeps what had arrived: it takes effect when the source is empty, or has given all that
@@ -139,13 +153,16 @@ bool Intake::take_batch() noexcept {
   if (end_requested_ && end_when_empty_ == never) end_when_empty_ = now_ + least_drain_time;
   const bool stopping = end_when_empty_ != never;
   if (now_ >= *end_time_ || arrived_ == count_limit_ ||
-      (stopping && bytes_since_stop_ >= queue_.max_backlog_bytes())) {
+      (stopping && bytes_since_stop_ >= inputs_.max_backlog_bytes())) {
     end();
     return true;
   }
 
   const std::size_t wanted = std::min<std::uint64_t>(batch_.size(), count_limit_ - arrived_);
-  const net::Received received = queue_.receive(std::span{batch_}.first(wanted));
+  const net::Received received =
+      finder_.has_room(wanted)
+          ? inputs_.receive(std::span{batch_}.first(wanted), batch_inputs_, now_)
+          : net::Received{Status::no_buffers};
   queue_status_ = received.status;
   batch_count_ = received.count;
   switch (received.status) {
@@ -157,15 +174,36 @@ bool Intake::take_batch() noexcept {
       return false;
     case Status::again:
       if (now_ >= silence_limit()) break;
-      if (now_ < flush_time()) return false;
-      sequencer_.flush();
-      unflushed_since_.reset();
-      return true;
+      return now_ >= flush_time_ && flush_idle_streams();
     default:
-      source_failed_ = received.status != Status::end_of_stream;
+      break;
   }
   end();
   return true;
+}
+
+void Intake::close_as_asked() noexcept {
+  close_asked_ = false;
+  for (Stream& stream : streams_.in_use()) {
+    if (const auto index = std::exchange(stream.close_index, std::nullopt)) {
+      streams_.touch(stream).sequencer.close_until(*index);
+    }
+  }
+}
+
+// Returns whether there were any.
+bool Intake::flush_idle_streams() noexcept {
+  flush_time_ = never;
+  for (Stream& stream : streams_.in_use()) {
+    if (!stream.unflushed_since) continue;
+    if (const Clock::time_point time = *stream.unflushed_since + idle_timeout_; now_ < time) {
+      flush_time_ = std::min(flush_time_, time);
+    } else {
+      streams_.touch(stream).sequencer.flush();
+      stream.unflushed_since.reset();
+    }
+  }
+  return !streams_.assembled();
 }
 
 void Intake::sequence_batch() noexcept {
@@ -176,37 +214,45 @@ void Intake::sequence_batch() noexcept {
       __builtin_prefetch(packet.head.data() + reader_.first_offset());
     }
   }
-  bool any_fitted = false;
+  Stream* stream = nullptr;
   for (std::uint32_t number = 0; number < packets.size(); ++number) {
-    const auto counter = reader_.read(packets[number]);
+    const net::Packet& packet = packets[number];
+    Arrival& arrival = arrivals_[number];
+    arrival.token = packet.token;
+    arrival.input = batch_inputs_[number];
+    arrival.lent = false;
+    const auto [header, packet_bytes] = finder_.find(packet, arrival);
+    const auto counter = reader_.read(header, packet_bytes, packet.wire_bytes);
     if (!counter) continue;
-    any_fitted = true;
-    if (reader_.has_counter()) {
-      sequencer_.push(*counter, number);
-    } else {
-      sequencer_.push_next(number);
+    if (stream == nullptr || reader_.has_sources()) {
+      const SourceKey source = reader_.source_of(header, packet);
+      if (stream == nullptr || stream->source != source) stream = streams_.find(source);
+      if (stream == nullptr) continue;
+      streams_.touch(*stream).unflushed_since = now_;
     }
+    sequence(*stream, *counter, number);
   }
   if (arrived_ == 0) first_packet_time_ = now_;
   arrived_ += packets.size();
   busy_until_ = last_packet_time_ = now_;
-  if (any_fitted) unflushed_since_ = now_;
+  if (inputs_.live()) flush_time_ = std::min(flush_time_, now_ + idle_timeout_);
 }
 
-// Returns whether the batch and its steps are wholly in the pipeline.
-bool Intake::finish_batch() noexcept {
-  const auto packets = std::span{batch_}.first(batch_count_);
-  steps_done_ += assembler_.apply(sequencer_.steps().subspan(steps_done_), packets);
-  if (steps_done_ != sequencer_.steps().size() || !pipeline_.retire(packets)) return false;
-  sequencer_.clear_steps();
-  steps_done_ = batch_count_ = 0;
-  return true;
+inline void Intake::sequence(Stream& stream, std::uint64_t counter, std::uint32_t packet) noexcept {
+  ++stream.arrived;
+  if (stream.stragglers) {
+    stream.stragglers->push(stream.sequencer, counter, packet, batch_inputs_[packet], now_);
+  } else if (reader_.has_counter()) {
+    stream.sequencer.push(counter, packet);
+  } else {
+    stream.sequencer.push_next(packet);
+  }
 }
 
 void Intake::end() noexcept {
-  drops_at_end_ = queue_.drops();
-  queue_.stop();
-  sequencer_.finish();
+  drops_at_end_ = inputs_.drops();
+  inputs_.stop();
+  for (Stream& stream : streams_.in_use()) streams_.touch(stream).sequencer.finish();
   ended_ = true;
 }
 
@@ -218,10 +264,6 @@ bool Intake::should_submit() const noexcept {
   return stalled_ || queue_status_ == Status::no_buffers || pipeline_.has_gathered_window() ||
          pipeline_.gathered_bytes() >= worthwhile_run_bytes ||
          (gathering_since_ && now_ >= *gathering_since_ + gather_time);
-}
-
-Clock::time_point Intake::flush_time() const noexcept {
-  return queue_.live() && unflushed_since_ ? *unflushed_since_ + idle_timeout_ : never;
 }
 
 Clock::time_point Intake::silence_limit() const noexcept {
@@ -240,8 +282,9 @@ Clock::time_point Intake::prepare_to_sleep() noexcept {
     return std::min(time, Clock::now() + held_window_check);
   }
   if (ended_) return time;
-  if (queue_status_ == Status::ok || close_index_) return at_once;
-  if (queue_status_ == Status::again) time = std::min({time, flush_time(), silence_limit()});
+  if (queue_status_ == Status::ok || close_asked_) return at_once;
+  if (queue_status_ == Status::again) time = std::min({time, flush_time_, silence_limit()});
+  time = std::min(time, inputs_.resume_time());
   return std::min(time, *end_time_);
 }
 

@@ -159,9 +159,8 @@ Finding detail::find_fault(const Layout& layout) {
   if (auto fault = check_payload(layout.payload)) return fault;
   if (auto fault = check_matches(layout.matches)) return fault;
   if (auto fault = check_signal(layout.signal)) return fault;
-  if (layout.source) {
-    return LayoutFault{"source",
-                       "[source] is not supported yet; choose one source with a [[match]] instead"};
+  if (const Field* field = layout.source ? std::get_if<Field>(&*layout.source) : nullptr) {
+    if (auto fault = check_field(Part{"source"}, *field)) return fault;
   }
   if (!layout.frame_bytes) return std::nullopt;
   const std::size_t least = layout.packet_bytes();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "net/queue_set.hpp"
 #include "stream/intake.hpp"
 #include "stream/layout_writer.hpp"
 
@@ -19,15 +20,15 @@ net::RxOptions queue_options(const Layout& layout, const detail::ReceiverSizes& 
       .header_bytes = layout.payload.offset,
       .port = options.port,
       .fits = [reader = detail::HeaderReader{layout}](
-                  net::Segment packet) { return reader.fits(packet); },
+                  net::Segment packet) { return reader.peek(packet, packet.size()).has_value(); },
       .frame_bytes = layout.frame_bytes,
       .writer = std::make_shared<detail::LayoutWriter>(layout),
   };
 }
 
-std::vector<std::string> set_up_warnings(const Layout& layout, const ReceiverOptions& options) {
+std::vector<std::string> set_up_warnings(const Layout& layout, const detail::ReceiverSizes& sizes) {
   const std::uint64_t jump = detail::CounterSpace::of(layout).ambiguous_jump();
-  if (jump >= options.reorder_depth) return {};
+  if (jump >= sizes.reorder_depth) return {};
   return {
       fmt::format("the counter wraps so soon that jumps of {} or more packets cannot be seen, "
                   "and would put samples in the wrong slots; use a wider counter if the "
@@ -43,14 +44,15 @@ struct Receiver::State {
       : engine(given_engine != nullptr ? *given_engine : own_engine.emplace()),
         device(open_device(options.device)),
         sizes(layout, options, device.info().kind),
-        warnings(set_up_warnings(layout, options)),
+        warnings(set_up_warnings(layout, sizes)),
         held_timeout(options.held_timeout),
-        queue(net::open_rx_queue(engine, device, source, queue_options(layout, sizes, options))),
-        intake(engine, device, *queue, layout, sizes, options) {}
+        queues(engine, device, source, options.merge_with, queue_options(layout, sizes, options)),
+        intake(engine, device, queues.all(), layout, sizes, options) {}
 
   void check_source(std::size_t source) const {
-    if (source != 0) {
-      throw SetupError(fmt::format("there is no stream {}; this receiver has only 0", source));
+    if (const std::size_t count = intake.streams().count(); source >= count) {
+      throw SetupError(fmt::format("there is no stream {}; this receiver has only {}", source,
+                                   count == 1 ? "0" : fmt::format("0 to {}", count - 1)));
     }
   }
 
@@ -61,7 +63,8 @@ struct Receiver::State {
                       "the device",
                       device.name(), to_string(status)));
     }
-    if (!intake.source_failed()) return;
+    const net::RxQueue* const queue = intake.inputs().failed();
+    if (queue == nullptr) return;
     if (queue->live()) throw Error(queue->report().failure);
     throw SetupError(queue->report().failure);
   }
@@ -85,7 +88,7 @@ struct Receiver::State {
   detail::ReceiverSizes sizes;
   std::vector<std::string> warnings;
   Clock::duration held_timeout;
-  std::unique_ptr<net::RxQueue> queue;
+  net::QueueSet queues;
   detail::Intake intake;
   std::optional<Clock::time_point> starved_since;
   bool finished = false;
@@ -130,7 +133,7 @@ void Receiver::stop() noexcept { state_->intake.request_end(); }
 
 void Receiver::close_until(std::uint64_t index, std::size_t source) {
   state_->check_source(source);
-  state_->intake.close_until(index);
+  state_->intake.close_until(index, source);
 }
 
 const Device& Receiver::device() const noexcept { return state_->device; }
@@ -139,26 +142,48 @@ const WindowShape& Receiver::shape() const noexcept {
   return state_->intake.pipeline().store().shape();
 }
 
-bool Receiver::live() const noexcept { return state_->queue->live(); }
+bool Receiver::live() const noexcept { return state_->intake.inputs().live(); }
 
-std::size_t Receiver::sources() const noexcept { return 1; }
+std::size_t Receiver::sources() const noexcept { return state_->intake.streams().count(); }
+
+std::string Receiver::source_name(std::size_t source) const {
+  state_->check_source(source);
+  const detail::Stream& stream = state_->intake.streams()[source];
+  return stream.arrived == 0 ? "" : state_->intake.reader().name_of(stream.source);
+}
 
 StreamStats Receiver::stats(std::size_t source) const {
   state_->check_source(source);
-  return state_->intake.stats();
+  return state_->intake.stats(source);
 }
 
 net::RxReport Receiver::report() const {
-  net::RxReport report = state_->queue->report();
-  report.warnings.insert(report.warnings.begin(), state_->warnings.begin(), state_->warnings.end());
-
   const detail::Intake& intake = state_->intake;
+  net::RxReport report = state_->queues.report();
+  for (std::size_t input = 0; intake.inputs().count() > 1 && input < intake.inputs().count();
+       ++input) {
+    report.figures[net::QueueSet::figure_key(input, "received")] = intake.inputs().received(input);
+  }
+  if (intake.streams().refused() != 0) {
+    report.warnings.push_back(
+        fmt::format("more than {} sources came, and the later ones' packets count as filtered; "
+                    "raise --max-sources, or choose some with a [[match]]",
+                    sources()));
+  }
+  std::vector<std::string>& warnings = state_->warnings;
+  for (const std::string& warning : report.warnings) {
+    if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(warning);
+  }
+  report.warnings = warnings;
+
   std::vector<std::string> clauses = intake.reader().explain();
   if (!clauses.empty()) {
     clauses.front().insert(0, fmt::format("of {} packets, ", intake.arrived()));
     clauses.emplace_back("check that the layout is the one for this stream");
   }
-  if (const std::uint64_t stray = intake.stats().ledger.stray; stray != 0) {
+  std::uint64_t stray = 0;
+  for (std::size_t source = 0; source < sources(); ++source) stray += stats(source).ledger.stray;
+  if (stray != 0) {
     clauses.push_back(
         fmt::format("{} packets had counters that follow no stream; check [counter]", stray));
   }

@@ -147,8 +147,8 @@ void Sequencer::expire_suspects() noexcept {
 }
 
 void Sequencer::move_to(std::uint64_t counter) noexcept {
-  const auto ahead = space_.in_steps(space_.distance(highest_counter_, counter));
-  if (started_ && ahead && *ahead > 0 && *ahead - 1 <= max_gap_) {
+  const auto ahead = steps_ahead(counter);
+  if (ahead && *ahead > 0 && *ahead - 1 <= max_gap_) {
     advance_to(highest_ + *ahead, counter);
   } else {
     if (started_) {

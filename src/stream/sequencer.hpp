@@ -69,6 +69,19 @@ class Sequencer {
   /// For a stream with no counter: the packet follows the highest.
   void push_next(std::uint32_t packet) noexcept;
 
+  /// Counts a packet that is not to be judged by its counter.
+  void count_late() noexcept { ++counts_.late; }
+
+  bool is_near(std::uint64_t counter) const noexcept {
+    return position_if_near(counter).has_value();
+  }
+  /// From the highest index. Nothing if the counter is off the step, or there is no stream yet.
+  std::optional<std::int64_t> steps_ahead(std::uint64_t counter) const noexcept {
+    return started_ ? space_.steps_between(highest_counter_, counter) : std::nullopt;
+  }
+  /// How far the highest index has moved forwards, in all.
+  std::uint64_t advanced() const noexcept { return advanced_; }
+
   /// The source has gone idle.
   void flush() noexcept;
   /// The source has ended.
@@ -85,8 +98,8 @@ class Sequencer {
 
  private:
   std::optional<std::int64_t> position_if_near(std::uint64_t counter) const noexcept {
-    const auto ahead = space_.in_steps(space_.distance(highest_counter_, counter));
-    if (!started_ || !ahead || *ahead > depth_ || *ahead < -4 * depth_) return std::nullopt;
+    const auto ahead = steps_ahead(counter);
+    if (!ahead || *ahead > depth_ || *ahead < -4 * depth_) return std::nullopt;
     return highest_ + *ahead;
   }
 

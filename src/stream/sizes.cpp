@@ -15,6 +15,16 @@ namespace {
 constexpr std::size_t default_window_bytes = 8 * mib;
 constexpr std::size_t max_window_bytes = gib;
 constexpr std::size_t max_window_slots = std::size_t{1} << 24;
+constexpr std::size_t min_reorder_depth = 4;
+constexpr std::size_t default_reorder_depth = 1024;
+// The open windows hold a whole depth of packets.
+constexpr std::size_t default_reorder_bytes = 256 * mib;
+constexpr std::size_t max_max_sources = 1024;
+// Larger than any datagram.
+constexpr std::size_t least_lent_bytes = 64 * kib;
+constexpr std::size_t max_lent_bytes = gib;
+// Messages that a queue can be receiving while all the loans are out.
+constexpr std::size_t unlent_messages = 4;
 constexpr std::size_t max_reorder_depth = std::size_t{1} << 18;
 constexpr std::uint64_t max_max_gap = std::uint64_t{1} << 32;
 constexpr std::size_t max_fft_length = std::size_t{1} << 24;
@@ -46,7 +56,9 @@ void check_options(const Layout& layout, const ReceiverOptions& options) {
                     "to their type, or use the workload none",
                     to_string(options.workload)));
   }
-  require_range("the reorder depth", options.reorder_depth, 4, max_reorder_depth);
+  require_range("the reorder depth", options.reorder_depth.value_or(min_reorder_depth),
+                min_reorder_depth, max_reorder_depth);
+  require_range("the number of sources", options.max_sources, 1, max_max_sources);
   require_range("the largest gap", options.max_gap, 0, max_max_gap);
   require_range("the FFT length", options.fft_length, 2, max_fft_length);
   require_range("the number of held windows", options.held_windows, 1, max_held_windows);
@@ -108,10 +120,21 @@ ReceiverSizes::ReceiverSizes(const Layout& layout, const ReceiverOptions& option
 
   const std::size_t packets_on_their_way =
       gathers_runs ? std::min(pool_bytes / payload_bytes, runs * run_packets) : batch_packets;
-  open_windows =
-      layout.counter ? Sequencer::max_open_windows(shape.slots, options.reorder_depth) : 1;
-  windows = open_windows + std::min<std::size_t>(packets_on_their_way / shape.slots + 1, 1024) +
-            options.held_windows;
+  reorder_depth = options.reorder_depth.value_or(
+      std::clamp(default_reorder_bytes / payload_bytes, min_reorder_depth, default_reorder_depth));
+  streams = layout.source ? options.max_sources : 1;
+  open_windows = layout.counter ? Sequencer::max_open_windows(shape.slots, reorder_depth) : 1;
+  const std::size_t closed_windows =
+      std::min<std::size_t>(packets_on_their_way / shape.slots + 1, 1024) + options.held_windows;
+  windows = streams * open_windows + closed_windows;
+
+  if (shape.slots == 1 && payload_bytes >= least_lent_bytes &&
+      describe(shape.sample_type).verbatim()) {
+    // With room for a transport to align its buffers.
+    const std::size_t buffer_bytes = layout.frame_bytes.value_or(layout.packet_bytes()) + 8 * kib;
+    loans = std::min(closed_windows + 1, max_lent_bytes / buffer_bytes);
+    pool_bytes = std::max(pool_bytes, (loans + unlent_messages) * buffer_bytes);
+  }
 }
 
 }  // namespace headrace::detail

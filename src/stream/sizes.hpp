@@ -13,8 +13,11 @@ struct ReceiverSizes {
 
   WindowShape shape;  ///< Without the result, which the plan gives.
   std::size_t samples_per_call = 0;
-  std::size_t open_windows = 0;
-  std::size_t windows = 0;  ///< Open, on their way and held.
+  std::size_t reorder_depth = 0;
+  std::size_t streams = 0;
+  std::size_t open_windows = 0;  ///< Of each stream.
+  std::size_t windows = 0;       ///< Open, on their way and held.
+  std::size_t loans = 0;         ///< The most windows that are packets where they landed.
 
   std::size_t batch_packets = 0;  ///< Taken from the queue at a time.
   std::size_t pool_bytes = 0;

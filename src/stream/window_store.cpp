@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -13,8 +14,6 @@
 namespace headrace {
 namespace detail {
 namespace {
-
-constexpr std::size_t window_alignment = 16;
 
 std::size_t checked_slots(std::size_t windows, std::size_t stride_slots) {
   if (windows * stride_slots > std::numeric_limits<std::uint32_t>::max()) {
@@ -51,7 +50,10 @@ WindowStore::WindowStore(const compute::Context& context, const WindowShape& sha
       stream_(compute::backend_of(context).stream()),
       samples_(allocate(context, total_slots_ * slot_bytes_)),
       mask_(allocate(context, total_slots_)),
-      pool_(samples_, stride_slots_ * slot_bytes_) {
+      full_mask_(allocate(context, 1)),
+      pool_(samples_, stride_slots_ * slot_bytes_),
+      filled_(total_slots_) {
+  full_mask_.buffer().write(std::array{std::byte{1}});
   if (keep_payloads && !describe(shape.sample_type).verbatim()) {
     payloads_ = allocate(context, total_slots_ * shape.payload_bytes);
   }
@@ -89,21 +91,27 @@ Buffer WindowStore::result(const Lease& lease) const {
   return results_->buffer(lease.index() * result_stride_bytes_, shape_.result.size_bytes());
 }
 
-Window WindowStore::window(Lease lease, const WindowPosition& position) const noexcept {
-  return {shared_from_this(), std::move(lease), position};
+Window WindowStore::window(Lease lease, const WindowPosition& position,
+                           Buffer lent) const noexcept {
+  return {shared_from_this(), std::move(lease), position, lent};
 }
 
 }  // namespace detail
 
 Window::Window(std::shared_ptr<const detail::WindowStore> store, Lease lease,
-               const WindowPosition& position) noexcept
-    : store_(std::move(store)), lease_(std::move(lease)), position_(position) {}
+               const WindowPosition& position, Buffer lent) noexcept
+    : store_(std::move(store)), lease_(std::move(lease)), position_(position), lent_(lent) {}
 
 NativeStream Window::stream() const noexcept { return store_->stream(); }
 const WindowShape& Window::shape() const noexcept { return store_->shape(); }
-Buffer Window::samples_buffer() const { return store_->samples(lease_); }
-Buffer Window::mask_buffer() const { return store_->mask(lease_); }
-Buffer Window::payloads_buffer() const { return store_->payloads(lease_); }
+Buffer Window::samples_buffer() const { return lent_.empty() ? store_->samples(lease_) : lent_; }
+Buffer Window::mask_buffer() const {
+  return lent_.empty() ? store_->mask(lease_) : store_->full_mask();
+}
+Buffer Window::payloads_buffer() const {
+  const Buffer payloads = store_->payloads(lease_);
+  return lent_.empty() || payloads.empty() ? payloads : lent_;
+}
 Buffer Window::result_buffer() const { return store_->result(lease_); }
 
 }  // namespace headrace

@@ -4,11 +4,15 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "headrace/compute/context.hpp"
 #include "headrace/stream/window.hpp"
 
 namespace headrace::detail {
+
+inline constexpr std::size_t window_alignment = 16;
 
 /// The memory of all of a receiver's windows. Samples, payloads and mask are each one array of
 /// slots, so that one task places into any number of windows.
@@ -20,7 +24,11 @@ class WindowStore : public std::enable_shared_from_this<WindowStore> {
 
   const WindowShape& shape() const noexcept { return shape_; }
   NativeStream stream() const noexcept { return {stream_.get()}; }
-  std::size_t total_slots() const noexcept { return total_slots_; }
+  /// For set-up: windows may read `region`.
+  void keep_alive(const Region& region) { borrowed_.push_back(region); }
+
+  /// The assemblers' copy of the mask, on the host.
+  std::span<std::uint8_t> filled() noexcept { return filled_; }
 
   /// Its content is stale until every slot has been placed or zeroed.
   Lease acquire() noexcept { return pool_.acquire(); }
@@ -37,7 +45,10 @@ class WindowStore : public std::enable_shared_from_this<WindowStore> {
   Buffer mask(const Lease& lease) const;
   Buffer result(const Lease& lease) const;
 
-  Window window(Lease lease, const WindowPosition& position) const noexcept;
+  /// The mask of a window that is one packet, where that lies.
+  Buffer full_mask() const noexcept { return full_mask_.buffer(); }
+
+  Window window(Lease lease, const WindowPosition& position, Buffer lent) const noexcept;
 
  private:
   Buffer slots_of(const Lease& lease, const Region& region, std::size_t slot_bytes) const;
@@ -51,9 +62,12 @@ class WindowStore : public std::enable_shared_from_this<WindowStore> {
   std::shared_ptr<void> stream_;
   Region samples_;
   Region mask_;
+  Region full_mask_;
   std::optional<Region> payloads_;  // Only where they differ from the samples.
   std::optional<Region> results_;
   Pool pool_;
+  std::vector<std::uint8_t> filled_;
+  std::vector<Region> borrowed_;
 };
 
 }  // namespace headrace::detail

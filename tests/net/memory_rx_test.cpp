@@ -84,14 +84,12 @@ TEST_F(MemoryRx, NeverRewritesAHeldFrame) {
   const std::vector<Packet> held = take(8);
   EXPECT_EQ(status(), Status::no_buffers);
   for (const std::size_t frame : {7, 1, 4, 3}) release(held[frame]);
-  EXPECT_EQ(status(), Status::no_buffers);
-
-  release(held[0]);
   const std::vector<Packet> fresh = take(8);
-  ASSERT_EQ(fresh.size(), 2U);
+  ASSERT_EQ(fresh.size(), 4U);
   EXPECT_EQ(header_of(fresh[1]), 9U);
+  EXPECT_EQ(fresh[1].head.data(), held[1].head.data());
   std::this_thread::sleep_for(5ms);  // Time for a wrong writer to go on.
-  for (const std::size_t frame : {2, 5, 6}) {
+  for (const std::size_t frame : {0, 2, 5, 6}) {
     EXPECT_EQ(header_of(held[frame]), frame);
     EXPECT_EQ(payload_of(held[frame]), frame);
   }

@@ -221,8 +221,8 @@ TEST(Receiver, AnOverflowDuringSetUpIsNoLoss) {
 
   const Layout layout = script_layout(16);
   const ReceiverOptions options{.window_packets = 4, .count = 4};
-  detail::Intake intake{engine, device, *queue, layout, {layout, options, DeviceKind::cpu},
-                        options};
+  detail::Intake intake{
+      engine, device, std::array{queue.get()}, layout, {layout, options, DeviceKind::cpu}, options};
   for (const std::uint64_t counter : {500, 501, 502, 503}) sender.send(script_packet(counter, 0));
   ASSERT_TRUE(engine.run_until([&] { return intake.drained(); }, Clock::now() + 10s));
   EXPECT_EQ(intake.pipeline().take().value().first_index(), 500U);

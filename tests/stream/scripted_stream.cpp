@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 
 #include "stream/intake.hpp"
 
@@ -39,10 +40,15 @@ std::vector<Element> read_all(Buffer buffer) {
 
 class ScriptedQueue final : public net::RxQueue {
  public:
-  ScriptedQueue(Engine& engine, const Device& device, const Script& script)
+  ScriptedQueue(Engine& engine, const Device& device, const Script& script, Form form)
       : RxQueue(engine),
         script_(script),
-        pool_(Region::allocate(frames * frame_bytes, device, MemoryKind::host)) {}
+        form_(form),
+        pool_(Region::allocate(frames * frame_bytes, device, MemoryKind::host)) {
+    if (form == Form::split) {
+      payloads_ = Region::allocate(frames * frame_bytes, device, MemoryKind::device);
+    }
+  }
 
   net::Received receive(std::span<net::Packet> packets) noexcept override {
     if (next_ == script_.size()) return {Status::end_of_stream};
@@ -54,40 +60,72 @@ class ScriptedQueue final : public net::RxQueue {
     }
     std::size_t count = 0;
     for (; count < packets.size() && next_ < script_.size() && script_[next_]; ++count, ++next_) {
-      const auto token = static_cast<net::PacketToken>(next_ % frames);
+      const auto token =
+          static_cast<net::PacketToken>((form_ == Form::whole ? 1 : 17) * next_ % frames);
       if (held_.at(token)) break;
       held_.at(token) = true;
-      const Bytes& packet = *script_[next_];
-      std::ranges::copy(packet, frame(token));
-      packets[count] = {.head = {frame(token), packet.size()},
-                        .wire_bytes = static_cast<std::uint32_t>(packet.size()),
-                        .token = token};
+      packets[count] = lay_out(*script_[next_], token);
     }
     return {count == 0 ? Status::no_buffers : Status::ok, count};
   }
 
   void release(std::span<const net::PacketToken> tokens) noexcept override {
+    const Bytes junk(frame_bytes, std::byte{0xEE});
     for (const net::PacketToken token : tokens) {
       EXPECT_TRUE(std::exchange(held_.at(token), false)) << "released twice";
-      std::memset(frame(token), 0xEE, frame_bytes);
+      frame(pool_, token).write(junk);
+      if (payloads_) frame(*payloads_, token).write(junk);
     }
   }
 
   const Region& pool() const noexcept override { return pool_; }
+  const Region* payload_pool() const noexcept override { return payloads_ ? &*payloads_ : nullptr; }
+  bool chains() const noexcept override { return form_ == Form::chained; }
   bool live() const noexcept override { return true; }
   net::RxReport report() const override { return {}; }
   bool holds_none() const { return std::ranges::count(held_, true) == 0; }
 
  private:
   static constexpr std::size_t frames = 40;
-  static constexpr std::size_t frame_bytes = 37;
+  static constexpr std::size_t frame_bytes = 45;
 
-  std::byte* frame(net::PacketToken token) { return pool_.buffer().data() + token * frame_bytes; }
+  static Buffer frame(const Region& region, net::PacketToken token) {
+    return region.buffer(token * frame_bytes, frame_bytes);
+  }
+
+  net::Packet lay_out(net::Segment bytes, net::PacketToken token) {
+    std::array<std::size_t, 2> cuts{bytes.size(), bytes.size()};
+    if (form_ == Form::split) cuts[0] = std::min(payload_offset, bytes.size());
+    if (form_ == Form::chained) {
+      for (std::size_t& cut : cuts) cut = random_() % (bytes.size() + 1);
+      std::ranges::sort(cuts);
+    }
+    // Two bytes of junk lie before each further segment.
+    const auto put = [&](const Region& region, std::size_t begin, std::size_t end,
+                         std::size_t gap) {
+      const Buffer segment = frame(region, token).slice(begin + gap, end - begin);
+      segment.write(bytes.subspan(begin, end - begin));
+      return net::Segment{segment.data(), segment.size_bytes()};
+    };
+    auto& rest = rests_.at(token);
+    rest = {put(payloads_ ? *payloads_ : pool_, cuts[0], cuts[1], 2),
+            put(pool_, cuts[1], bytes.size(), 4)};
+    const std::size_t more = cuts[0] == bytes.size() ? 0 : cuts[1] == bytes.size() ? 1 : 2;
+    return {.head = put(pool_, 0, cuts[0], 0),
+            .rest = std::span{rest}.first(more),
+            .wire_bytes = static_cast<std::uint32_t>(bytes.size()),
+            .token = token};
+  }
+
   std::size_t progress() override { return 0; }
   Clock::time_point prepare_to_sleep() noexcept override { return silent_ ? at_once : never; }
 
   const Script& script_;
+  Form form_;
   Region pool_;
+  std::optional<Region> payloads_;
+  std::minstd_rand random_;
+  std::array<std::array<net::Segment, 2>, frames> rests_;
   std::array<bool, frames> held_{};
   std::size_t next_ = 0;
   bool silent_ = false;
@@ -136,15 +174,16 @@ Delivery read_delivery(const Window& window) {
 }
 
 Outcome play(const Script& script, const Layout& layout, ReceiverOptions options,
-             const std::function<void(detail::ReceiverSizes&)>& adjust) {
+             const std::function<void(detail::ReceiverSizes&)>& adjust, Form form) {
   options.keep_payloads = true;
   options.idle_timeout = std::chrono::nanoseconds{1};
   const Device device = open_device(options.device);
   detail::ReceiverSizes sizes{layout, options, device.info().kind};
   if (adjust) adjust(sizes);
   Engine engine;
-  ScriptedQueue queue{engine, device, script};
-  detail::Intake intake{engine, device, queue, layout, sizes, options};
+  ScriptedQueue queue{engine, device, script, form};
+  detail::Intake intake{engine, device, std::array<net::RxQueue*, 1>{&queue},
+                        layout, sizes,  options};
 
   Outcome outcome;
   const bool finished = engine.run_until(

@@ -52,10 +52,19 @@ Bytes script_packet(std::uint64_t counter, std::size_t place_in_script);
 /// payloads and the mask agree, with empty slots zero.
 Delivery read_delivery(const Window& window);
 
+/// How packets lie in the queue's pool.
+enum class Form : std::uint8_t {
+  whole,      ///< In a ring.
+  scattered,  ///< Whole, in no order.
+  chained,    ///< Cut anywhere, in up to three segments.
+  split,      ///< The payload in the device's own memory.
+};
+
 /// Plays the script through a receiver's loop, from a queue that overwrites each packet the moment
 /// it is released. `adjust` may change the sizes, to force waits that the defaults never see.
 Outcome play(const Script& script, const Layout& layout, ReceiverOptions options,
-             const std::function<void(detail::ReceiverSizes&)>& adjust = {});
+             const std::function<void(detail::ReceiverSizes&)>& adjust = {},
+             Form form = Form::whole);
 
 }  // namespace test
 }  // namespace headrace

@@ -20,7 +20,7 @@ class RandomCase {
     rules = {.range = layout.counter->modulus ? *layout.counter->modulus : Number{1} << bits,
              .step = layout.counter->step,
              .window = *options.window_packets,
-             .depth = options.reorder_depth,
+             .depth = *options.reorder_depth,
              .max_gap = options.max_gap};
     write_stream();
   }
@@ -104,8 +104,9 @@ TEST_P(SequencerProperty, EveryWindowAndCountEqualsThePlainModel) {
       }
     }
     const Outcome expected = model.end();
-    const Outcome actual =
-        play(script, stream.layout, stream.options, [&](auto& sizes) { stream.squeeze(sizes); });
+    const Outcome actual = play(
+        script, stream.layout, stream.options, [&](auto& sizes) { stream.squeeze(sizes); },
+        static_cast<Form>(seed % 4));
     EXPECT_EQ(actual.ledger, expected.ledger);
     ASSERT_EQ(actual.windows.size(), expected.windows.size());
     for (std::size_t number = 0; number < actual.windows.size(); ++number) {

@@ -81,6 +81,9 @@ class RxQueue : public Context {
   /// if it does not, and then any further segments lie in `pool()`.
   virtual const Region* payload_pool() const noexcept { return nullptr; }
 
+  /// Whether a packet too long for one buffer may come as a chain of them.
+  virtual bool chains() const noexcept { return true; }
+
   /// Whether a packet can be held for any time without keeping other packets' memory from reuse.
   virtual bool lends() const noexcept { return false; }
 

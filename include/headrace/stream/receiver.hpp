@@ -30,12 +30,17 @@ struct ReceiverOptions {
   /// The window's size: one of the two, or neither for 8 MiB of payload.
   std::optional<std::size_t> window_packets = {};
   std::optional<std::size_t> workload_batch_bytes = {};
-  std::size_t reorder_depth = 1024;
+  /// 1024 if absent, or as many as make 256 MiB where that is fewer.
+  std::optional<std::size_t> reorder_depth = {};
   std::uint64_t max_gap = 65536;
   /// Silence on a live source that flushes the open windows.
   std::chrono::nanoseconds idle_timeout = std::chrono::milliseconds{100};
 
-  std::optional<std::uint16_t> port = {};  ///< Captures: the UDP destination port.
+  std::optional<std::uint16_t> port = {};  ///< See `net::RxOptions::port`.
+  /// Further sources, whose packets join those of the first: redundant paths mend each other.
+  std::vector<std::string> merge_with = {};
+  /// The most streams that a layout's `[source]` may tell apart. Each takes windows at set-up.
+  std::size_t max_sources = 8;
 
   /// The run ends after this many packets received, this long from its first poll, or this much
   /// silence after its first packet.
@@ -56,6 +61,7 @@ struct StreamStats {
   Ledger ledger;
   std::uint64_t source_drops = 0;       ///< See `net::RxQueue::drops()`.
   std::uint64_t windows = 0;            ///< Delivered. One that is delivered in parts counts once.
+  std::uint64_t uncopied_windows = 0;   ///< Those that were one message, left where it landed.
   std::uint64_t rows_out_of_range = 0;  ///< See `compute::Transform`.
   /// From the first packet to the latest, or from a file or `mem://` to the end of the work on it.
   double seconds = 0;
@@ -69,7 +75,8 @@ class Receiver {
  public:
   class Iterator;
 
-  /// `source` is as for `net::open_rx_queue()`. Throws SetupError.
+  /// `source` is as for `net::open_rx_queue()`, and its URI may ask for `queues` and `cores`.
+  /// Throws SetupError.
   Receiver(std::string_view source, const Layout& layout, const ReceiverOptions& options = {});
   /// On the caller's engine, which must outlive the receiver.
   Receiver(Engine& engine, std::string_view source, const Layout& layout,
@@ -99,8 +106,11 @@ class Receiver {
   const WindowShape& shape() const noexcept;
   bool live() const noexcept;
 
-  /// Streams are numbered from 0. A layout without `[source]` has one.
+  /// Streams are numbered from 0, as they first appear. There is always the first, which also
+  /// counts what belongs to none: `filtered`, `malformed` and `source_drops`.
   std::size_t sources() const noexcept;
+  /// The value of the layout's `[source]`, as a number or an address. Empty if there is none yet.
+  std::string source_name(std::size_t source) const;
   StreamStats stats(std::size_t source = 0) const;
 
   /// The queue's report with the receiver's warnings first. Its `hint` says why packets were not

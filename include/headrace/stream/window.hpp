@@ -67,11 +67,12 @@ class Window {
  private:
   friend class detail::WindowStore;
   Window(std::shared_ptr<const detail::WindowStore> store, Lease lease,
-         const WindowPosition& position) noexcept;
+         const WindowPosition& position, Buffer lent) noexcept;
 
   std::shared_ptr<const detail::WindowStore> store_;
   Lease lease_;
   WindowPosition position_;
+  Buffer lent_;  // The samples, if they are still where their packet landed.
 };
 
 }  // namespace headrace

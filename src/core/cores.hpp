@@ -1,0 +1,27 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace headrace::detail {
+
+/// Logical processors, by the kernel's numbers.
+using Cores = std::vector<unsigned>;
+
+/// Reads a list such as "0,3,6-10", in its own order. Throws SetupError, which names it as `what`.
+Cores parse_cores(std::string_view text, std::string_view what);
+
+/// Those that the calling thread may run on, lowest first.
+Cores allowed_cores();
+
+/// Those of `allowed_cores()` on a NUMA node, or all of them if it has none or is not known.
+Cores cores_near(std::optional<unsigned> numa_node);
+
+/// Keeps a thread to `cores`. Throws SetupError.
+void pin_thread(pthread_t thread, std::span<const unsigned> cores);
+
+}  // namespace headrace::detail

@@ -1,0 +1,69 @@
+#include "jobs/stream_files.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <utility>
+
+namespace headrace::jobs {
+
+std::string path_for_source(const std::string& path, std::string_view source) {
+  constexpr std::string_view mark = "{source}";
+  if (const std::size_t at = path.find(mark); at != std::string::npos) {
+    return std::string{path}.replace(at, mark.size(), source);
+  }
+  const std::size_t extension = std::filesystem::path{path}.extension().native().size();
+  return std::string{path}.insert(path.size() - extension, fmt::format("-{}", source));
+}
+
+StreamFiles::StreamFiles(WindowPaths paths, bool by_source, FileClaims& claims)
+    : paths_(std::move(paths)), claims_(claims) {
+  if (by_source) {
+    FileClaims trial = claims;
+    open(trial, "SOURCE");
+  } else {
+    only_ = open(claims, std::nullopt);
+  }
+}
+
+WindowFiles StreamFiles::open(FileClaims& claims, std::optional<std::string_view> source) const {
+  const auto file = [&](std::string_view flag, const std::optional<std::string>& path,
+                        OutputFile::Kind kind) -> std::optional<OutputFile> {
+    if (!path) return std::nullopt;
+    if (!source) return OutputFile{claims, flag, *path, kind};
+    if (*path == "-") {
+      throw SetupError(
+          fmt::format("{} cannot be standard output, since the layout's [source] makes a file for "
+                      "each stream; name a file, or choose one source with a [[match]]",
+                      flag));
+    }
+    return OutputFile{claims, flag, path_for_source(*path, *source), kind};
+  };
+  using enum OutputFile::Kind;
+  return {file("--output", paths_.output, sequential), file("--mask", paths_.mask, seekable),
+          file("--results", paths_.results, seekable)};
+}
+
+void StreamFiles::prepare(const Receiver& receiver) {
+  if (!only_) return;
+  writers_.emplace_back(std::in_place, std::move(*only_), receiver.device(), receiver.shape());
+  only_.reset();
+}
+
+void StreamFiles::write(const Receiver& receiver, const Window& window) {
+  const std::size_t source = window.position().source;
+  if (source >= writers_.size()) writers_.resize(source + 1);
+  if (!writers_[source]) {
+    writers_[source].emplace(open(claims_, receiver.source_name(source)), receiver.device(),
+                             receiver.shape());
+  }
+  writers_[source]->write(window);
+}
+
+void StreamFiles::finish() {
+  for (std::optional<WindowWriter>& writer : writers_) {
+    if (writer) writer->finish();
+  }
+}
+
+}  // namespace headrace::jobs

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "headrace/stream/receiver.hpp"
+#include "jobs/file_claims.hpp"
+#include "jobs/window_writer.hpp"
+
+namespace headrace::jobs {
+
+/// Their names are those of the flags.
+struct WindowPaths {
+  std::optional<std::string> output = {};
+  std::optional<std::string> mask = {};
+  std::optional<std::string> results = {};
+};
+
+/// `path` with `source` in place of "{source}", or else before its extension: "out-3.raw".
+std::string path_for_source(const std::string& path, std::string_view source);
+
+/// The files of each of a receiver's streams. With a `[source]` they are opened as streams appear.
+class StreamFiles {
+ public:
+  /// Checks the paths and changes no file. `claims` must outlive it. Throws SetupError.
+  StreamFiles(WindowPaths paths, bool by_source, FileClaims& claims);
+
+  /// Takes the memory for a layout's only stream. Throws SetupError.
+  void prepare(const Receiver& receiver);
+
+  /// Allocates only for a source's first window. Throws Error.
+  void write(const Receiver& receiver, const Window& window);
+  void finish();
+
+ private:
+  WindowFiles open(FileClaims& claims, std::optional<std::string_view> source) const;
+
+  WindowPaths paths_;
+  FileClaims& claims_;
+  std::optional<WindowFiles> only_;
+  std::vector<std::optional<WindowWriter>> writers_;
+};
+
+}  // namespace headrace::jobs

@@ -1,0 +1,111 @@
+#include "net/queue_set.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/cores.hpp"
+#include "core/text.hpp"
+#include "net/threaded_rx.hpp"
+
+namespace headrace::net {
+namespace {
+
+using detail::Cores;
+
+/// Memory goes to the NUMA node of the thread that first touches it.
+class RunningOn {
+ public:
+  explicit RunningOn(const Cores& cores) { detail::pin_thread(::pthread_self(), cores); }
+  RunningOn(const RunningOn&) = delete;
+  RunningOn& operator=(const RunningOn&) = delete;
+  // It could run on them a moment ago.
+  // NOLINTNEXTLINE(bugprone-exception-escape)
+  ~RunningOn() { detail::pin_thread(::pthread_self(), before_); }
+
+ private:
+  Cores before_ = detail::allowed_cores();
+};
+
+void add_once(std::vector<std::string>& list, const std::string& text) {
+  if (!text.empty() && std::ranges::find(list, text) == list.end()) list.push_back(text);
+}
+
+}  // namespace
+
+QueueSet::QueueSet(Engine& engine, const Device& device, std::string_view first,
+                   std::span<const std::string> others, const RxOptions& options) {
+  add(engine, device, first, options);
+  for (const std::string& source : others) add(engine, device, source, options);
+  for (const auto& queue : queues_) pointers_.push_back(queue.get());
+}
+
+void QueueSet::add(Engine& engine, const Device& device, std::string_view source,
+                   const RxOptions& options) {
+  Uri uri{source};
+  const auto asked = uri.take_count("queues");
+  const auto listed = uri.take("cores");
+  Cores cores = listed ? detail::parse_cores(*listed, "'cores'") : Cores{};
+  const std::uint64_t count = asked.value_or(std::max<std::size_t>(cores.size(), 1));
+  if (count == 0 || count > max_queues - queues_.size()) {
+    throw SetupError(fmt::format("cannot open {} queues of {}; a receiver has 1 to {} in all",
+                                 count, detail::quote(source), max_queues));
+  }
+  if (listed && cores.size() != count) {
+    throw SetupError(fmt::format("{} has {} queues and {} cores; list one core for each queue",
+                                 detail::quote(source), count, cores.size()));
+  }
+  if (!listed && count == 1) {
+    queues_.push_back(std::move(open_rx_queues(std::array{&engine}, device, uri, options).front()));
+    return;
+  }
+
+  // From the top, since the system's own work gathers on the low cores.
+  const Cores near = detail::cores_near(device.numa_node());
+  while (cores.size() < count) cores.push_back(near.rbegin()[threads_++ % near.size()]);
+  if (threads_ >= near.size()) {
+    add_once(warnings_,
+             fmt::format("the queues' threads and the receiver's own share the {} cores near {}, "
+                         "and one that waits for a core makes its packets late; use fewer queues",
+                         near.size(), device.name()));
+  }
+
+  std::vector<QueueWithEngine> threads(count);
+  std::vector<Engine*> engines;
+  engines.reserve(count);
+  for (const QueueWithEngine& thread : threads) engines.push_back(thread.engine.get());
+  const RunningOn running{cores};
+  RxQueues opened = open_rx_queues(engines, device, uri, options);
+  for (std::size_t number = 0; number < count; ++number) {
+    threads[number].queue = std::move(opened[number]);
+    queues_.push_back(run_on_thread(engine, std::move(threads[number]), cores[number]));
+  }
+}
+
+std::string QueueSet::figure_key(std::size_t queue, std::string_view key) {
+  return fmt::format("queue_{}_{}", queue, key);
+}
+
+RxReport QueueSet::report() const {
+  RxReport merged{.warnings = warnings_};
+  std::vector<std::string> sources;
+  std::vector<std::string> hints;
+  for (std::size_t number = 0; number < queues_.size(); ++number) {
+    RxReport report = queues_[number]->report();
+    add_once(sources, report.source);
+    add_once(hints, report.hint);
+    for (const std::string& warning : report.warnings) add_once(merged.warnings, warning);
+    if (merged.failure.empty()) merged.failure = report.failure;
+    if (number == 0) merged.figures.insert(report.figures.begin(), report.figures.end());
+    if (queues_.size() == 1) break;
+    report.figures["drops"] = queues_[number]->drops();
+    for (const auto& [key, figure] : report.figures)
+      merged.figures[figure_key(number, key)] = figure;
+  }
+  merged.source = fmt::to_string(fmt::join(sources, " and "));
+  merged.hint = fmt::to_string(fmt::join(hints, "; "));
+  return merged;
+}
+
+}  // namespace headrace::net

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "headrace/net/rx_queue.hpp"
+
+namespace headrace::net {
+
+/// A queue, and an engine that holds nothing else.
+struct QueueWithEngine {
+  std::unique_ptr<Engine> engine = std::make_unique<Engine>();
+  std::unique_ptr<RxQueue> queue = {};
+};
+
+/// Runs `moved` on a thread pinned to `core`, and returns a queue on `engine` that gives the same
+/// packets. They pass through a ring with no lock, but `drops()` and `report()` wait for the
+/// thread to finish a batch. Throws SetupError.
+std::unique_ptr<RxQueue> run_on_thread(Engine& engine, QueueWithEngine moved, unsigned core);
+
+}  // namespace headrace::net

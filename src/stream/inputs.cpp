@@ -1,0 +1,163 @@
+#include "stream/inputs.hpp"
+
+#include <algorithm>
+
+#include "stream/payload_finder.hpp"
+
+namespace headrace::detail {
+namespace {
+
+/// How long the others wait for an input that falls behind. It rides out a thread's hiccup, and is
+/// short enough that their buffers ride out the wait when that input is dead.
+constexpr std::chrono::milliseconds patience{2};
+
+}  // namespace
+
+Inputs::Inputs(std::span<net::RxQueue* const> queues, const Layout& layout,
+               const HeaderReader& reader, const ReceiverSizes& sizes)
+    : reader_(reader),
+      space_(CounterSpace::of(layout)),
+      depth_(static_cast<std::int64_t>(sizes.reorder_depth)) {
+  if (queues.size() > 1 && !layout.counter && !layout.source) {
+    throw SetupError(
+        "cannot merge several queues without a counter to put their packets in order; add a "
+        "[counter] to the layout, or receive from one queue");
+  }
+  for (net::RxQueue* const queue : queues) {
+    inputs_.push_back({.queue = queue});
+    if (queues.size() > 1) inputs_.back().ahead.resize(sizes.batch_packets);
+    live_ = live_ || queue->live();
+  }
+}
+
+net::Received Inputs::receive(std::span<net::Packet> packets, std::span<std::uint8_t> from,
+                              Clock::time_point now) noexcept {
+  if (inputs_.size() == 1) [[likely]] {
+    const net::Received received = inputs_.front().queue->receive(packets);
+    note(*inputs_.front().queue, received.status);
+    return received;
+  }
+
+  resume_time_ = Clock::time_point::max();
+  for (Input& input : inputs_) input.asked = false;
+  Status stopped_by = Status::no_buffers;
+  std::size_t count = 0;
+  while (count < packets.size() && read_ahead(now)) {
+    Input* const input = choose();
+    if (input == nullptr) {
+      const bool ended = std::ranges::all_of(inputs_, &Input::ended);
+      stopped_by = ended ? Status::end_of_stream : Status::again;
+      break;
+    }
+    if (must_wait(*input, now)) break;
+    from[count] = static_cast<std::uint8_t>(input - inputs_.data());
+    packets[count++] = input->ahead[input->next++];
+    ++input->received;
+    if (input->head) input->last = input->head;
+    look_at_head(*input);
+  }
+  return {count != 0 ? Status::ok : stopped_by, count};
+}
+
+void Inputs::note(const net::RxQueue& queue, Status status) noexcept {
+  const bool normal = status == Status::ok || status == Status::again ||
+                      status == Status::no_buffers || status == Status::end_of_stream;
+  if (!normal && failed_ == nullptr) failed_ = &queue;
+}
+
+// Returns false if an input has packets that cannot be seen yet, and that the others must not pass.
+bool Inputs::read_ahead(Clock::time_point now) noexcept {
+  bool complete = true;
+  for (Input& input : inputs_) {
+    if (input.has_packet()) continue;
+    if (!input.asked) {
+      if (!input.ended()) {
+        const net::Received received = input.queue->receive(input.ahead);
+        note(*input.queue, input.status = received.status);
+        input.next = 0;
+        input.end = received.count;
+        look_at_head(input);
+        if (input.has_packet()) continue;
+      }
+      input.asked = true;
+      if (input.queue->live() && input.status != Status::no_buffers) input.empty_at = now;
+    }
+    complete = complete && input.status != Status::no_buffers &&
+               (input.status != Status::again || input.queue->live());
+  }
+  return complete;
+}
+
+void Inputs::look_at_head(Input& input) const noexcept {
+  input.head.reset();
+  if (!input.has_packet() || !reader_.has_counter()) return;
+  const net::Packet& packet = input.ahead[input.next];
+  if (packet.head.size() < reader_.header_bytes()) return;
+  if (const auto counter = reader_.peek(packet.head, size_of(packet))) {
+    input.head = Position{reader_.source_of(packet.head, packet), *counter};
+  }
+}
+
+std::optional<std::int64_t> Inputs::steps_between(
+    const std::optional<Position>& from, const std::optional<Position>& to) const noexcept {
+  if (!from || !to || from->source != to->source) return std::nullopt;
+  return space_.steps_between(from->counter, to->counter);
+}
+
+// Packets more than the depth apart take turns, or one wild counter would hold up its input.
+Inputs::Input* Inputs::choose() noexcept {
+  Input* chosen = nullptr;
+  turn_ = turn_ + 1 == inputs_.size() ? 0 : turn_ + 1;
+  for (std::size_t at = turn_, left = inputs_.size(); left != 0; --left) {
+    Input& input = inputs_[at];
+    at = at + 1 == inputs_.size() ? 0 : at + 1;
+    if (!input.has_packet()) continue;
+    const auto steps = chosen != nullptr ? steps_between(input.head, chosen->head) : std::nullopt;
+    if (chosen == nullptr || (steps && *steps > 0 && *steps <= depth_)) chosen = &input;
+  }
+  return chosen;
+}
+
+// Whether this packet is the one to leave an empty input more than the depth behind.
+bool Inputs::must_wait(const Input& chosen, Clock::time_point now) noexcept {
+  const auto left_behind = [&](const Input& input) {
+    if (input.has_packet() || input.ended()) return false;
+    const auto before = steps_between(input.last, chosen.last);
+    const auto after = steps_between(input.last, chosen.head);
+    return before && after && *before <= depth_ && *after > depth_;
+  };
+  if (std::ranges::any_of(inputs_, left_behind)) {
+    if (!waiting_since_) waiting_since_ = now;
+    if (now < *waiting_since_ + patience) {
+      resume_time_ = *waiting_since_ + patience;
+      return true;
+    }
+    // The others would each wait for it in their turn.
+    for (Input& input : inputs_) {
+      if (left_behind(input)) input.last.reset();
+    }
+  }
+  waiting_since_.reset();
+  return false;
+}
+
+void Inputs::stop() noexcept {
+  for (Input& input : inputs_) {
+    while (input.has_packet()) input.queue->release({&input.ahead[input.next++].token, 1});
+    input.queue->stop();
+  }
+}
+
+std::uint64_t Inputs::drops() const noexcept {
+  std::uint64_t drops = 0;
+  for (const Input& input : inputs_) drops += input.queue->drops();
+  return drops;
+}
+
+std::size_t Inputs::max_backlog_bytes() const noexcept {
+  std::size_t bytes = 0;
+  for (const Input& input : inputs_) bytes += input.queue->max_backlog_bytes();
+  return bytes;
+}
+
+}  // namespace headrace::detail

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "headrace/net/rx_queue.hpp"
+#include "stream/counter_space.hpp"
+#include "stream/header_reader.hpp"
+#include "stream/sizes.hpp"
+
+namespace headrace::detail {
+
+/// A receiver's queues, read as one. Where several have packets of one stream waiting, the lowest
+/// counter goes first, so that merging them adds no disorder of its own.
+class Inputs {
+ public:
+  /// At most 256 queues. Throws SetupError.
+  Inputs(std::span<net::RxQueue* const> queues, const Layout& layout, const HeaderReader& reader,
+         const ReceiverSizes& sizes);
+
+  /// As `RxQueue::receive()`. It ends when every input has, whether or not one failed. With several
+  /// it also sets each packet's entry of `from`, and `no_buffers` may mean that it waits for one.
+  net::Received receive(std::span<net::Packet> packets, std::span<std::uint8_t> from,
+                        Clock::time_point now) noexcept;
+
+  /// When to call again, if no queue wakes the engine before.
+  Clock::time_point resume_time() const noexcept { return resume_time_; }
+
+  /// Gives back the packets that it has read ahead.
+  void stop() noexcept;
+
+  std::size_t count() const noexcept { return inputs_.size(); }
+  bool live() const noexcept { return live_; }
+  std::uint64_t drops() const noexcept;
+  std::size_t max_backlog_bytes() const noexcept;
+  /// The first that ended in a failure.
+  const net::RxQueue* failed() const noexcept { return failed_; }
+
+  /// With several: how many packets one has given, and the last time that a live one had none.
+  std::uint64_t received(std::size_t input) const noexcept { return inputs_[input].received; }
+  Clock::time_point empty_at(std::size_t input) const noexcept { return inputs_[input].empty_at; }
+
+ private:
+  struct Position {
+    SourceKey source;
+    std::uint64_t counter;
+  };
+
+  struct Input {
+    bool has_packet() const noexcept { return next != end; }
+    bool ended() const noexcept {
+      return status != Status::ok && status != Status::again && status != Status::no_buffers;
+    }
+
+    net::RxQueue* queue = nullptr;
+    std::vector<net::Packet> ahead = {};
+    std::size_t next = 0;
+    std::size_t end = 0;
+    Status status = Status::ok;
+    bool asked = false;                 // In this call, and it had nothing.
+    std::optional<Position> head = {};  // Of the next packet, if that fits the layout.
+    std::optional<Position> last = {};  // Of the latest taken that did.
+    std::uint64_t received = 0;
+    Clock::time_point empty_at = {};
+  };
+
+  void note(const net::RxQueue& queue, Status status) noexcept;
+  bool read_ahead(Clock::time_point now) noexcept;
+  void look_at_head(Input& input) const noexcept;
+  std::optional<std::int64_t> steps_between(const std::optional<Position>& from,
+                                            const std::optional<Position>& to) const noexcept;
+  Input* choose() noexcept;
+  bool must_wait(const Input& chosen, Clock::time_point now) noexcept;
+
+  const HeaderReader& reader_;
+  CounterSpace space_;
+  std::int64_t depth_;
+  std::vector<Input> inputs_;
+  bool live_ = false;
+  std::size_t turn_ = 0;
+  std::optional<Clock::time_point> waiting_since_;
+  Clock::time_point resume_time_ = Clock::time_point::max();
+  const net::RxQueue* failed_ = nullptr;
+};
+
+}  // namespace headrace::detail

@@ -1,0 +1,59 @@
+#include "stream/streams.hpp"
+
+#include <algorithm>
+
+namespace headrace::detail {
+
+Streams::Streams(Pipeline& pipeline, const Device& device, const Inputs& inputs, bool split,
+                 const Layout& layout, const ReceiverSizes& sizes, const ReceiverOptions& options) {
+  if (layout.counter) shelves_.emplace(pipeline, device, sizes.streams, split);
+  const SequencerConfig config{.counter = CounterSpace::of(layout),
+                               .window_slots = sizes.shape.slots,
+                               .reorder_depth = sizes.reorder_depth,
+                               .max_gap = options.max_gap,
+                               .batch_packets = sizes.batch_packets};
+  streams_.reserve(sizes.streams);
+  by_source_.reserve(sizes.streams);
+  with_steps_.reserve(sizes.streams);
+  for (std::size_t number = 0; number < sizes.streams; ++number) {
+    streams_.push_back({Sequencer{config},
+                        Assembler{pipeline, shelves_ ? &*shelves_ : nullptr, number, sizes},
+                        std::nullopt});
+    if (inputs.count() > 1 && layout.counter) {
+      streams_.back().stragglers.emplace(config, inputs, options.idle_timeout);
+    }
+  }
+}
+
+Stream* Streams::find(const SourceKey& source) noexcept {
+  const auto found = std::ranges::lower_bound(by_source_, source, {}, &Stream::source);
+  if (found != by_source_.end() && (*found)->source == source) return *found;
+  if (by_source_.size() == streams_.size()) {
+    ++refused_;
+    return nullptr;
+  }
+  Stream& stream = streams_[by_source_.size()];
+  stream.source = source;
+  by_source_.insert(found, &stream);
+  return &stream;
+}
+
+std::size_t Streams::assemble(std::span<Arrival> arrivals) noexcept {
+  std::size_t work = 0;
+  for (; streams_done_ < with_steps_.size(); ++streams_done_) {
+    Stream& stream = *with_steps_[streams_done_];
+    const std::span<const Step> steps = stream.sequencer.steps().subspan(steps_done_);
+    const std::size_t done = stream.assembler.apply(steps, arrivals);
+    work += done;
+    steps_done_ += done;
+    if (done != steps.size()) return work;
+    stream.sequencer.clear_steps();
+    stream.has_steps = false;
+    steps_done_ = 0;
+  }
+  with_steps_.clear();
+  streams_done_ = 0;
+  return work;
+}
+
+}  // namespace headrace::detail
