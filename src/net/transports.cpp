@@ -45,7 +45,7 @@ struct Transport {
 };
 
 constexpr auto transports = std::to_array<Transport>({
-    {"udp", "udp://HOST:PORT", open_one<open_udp_rx>, open_udp_tx},
+    {"udp", "udp://HOST:PORT", open_udp_rx, open_udp_tx},
     {"xdp", "xdp://IFACE", open_module_rx, open_module_tx, true},
     {"dpdk", "dpdk://PORT", open_module_rx, open_module_tx, true},
     {"rdma", "rdma://HOST:PORT", open_module_rx, open_module_tx},

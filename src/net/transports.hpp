@@ -38,8 +38,8 @@ std::unique_ptr<TxQueue> open_file_tx(Engine& engine, Uri& uri, const TxOptions&
 std::unique_ptr<RxQueue> open_memory_rx(Engine& engine, const Device& device, Uri& uri,
                                         const RxOptions& options);
 
-std::unique_ptr<RxQueue> open_udp_rx(Engine& engine, const Device& device, Uri& uri,
-                                     const RxOptions& options);
+RxQueues open_udp_rx(std::span<Engine* const> engines, const Device& device, Uri& uri,
+                     const RxOptions& options);
 std::unique_ptr<TxQueue> open_udp_tx(Engine& engine, Uri& uri, const TxOptions& options);
 
 }  // namespace headrace::net

@@ -229,8 +229,7 @@ TEST(UdpRxSetup, RefusesMalformedUris) {
 TEST(UdpRxSetup, RefusesAddressesThatItCannotListenOn) {
   const bool ran = test::in_private_network(65536, [] {
     EXPECT_THAT([] { report_of("udp://192.0.2.1:0"); }, throws_with("no such address"));
-    EXPECT_THAT([] { report_of("udp://239.1.2.3:0"); }, throws_with("multicast"));
-    EXPECT_THAT([] { report_of("udp://[ff02::1]:0"); }, throws_with("multicast"));
+    EXPECT_THAT([] { report_of("udp://239.1.2.3:0"); }, throws_with("no route", "?interface="));
     test::without_privileges([] {
       EXPECT_THAT([] { report_of("udp://127.0.0.1:80"); }, throws_with("privileged", "1024"));
     });

@@ -20,11 +20,19 @@ constexpr std::size_t slot_bytes(std::size_t message_bytes) noexcept {
   return detail::round_up(std::max<std::size_t>(message_bytes, 1), slot_alignment);
 }
 
+template <typename Value>
+Value value_of(const cmsghdr& item) noexcept {
+  Value value;
+  std::memcpy(&value, CMSG_DATA(&item), sizeof value);
+  return value;
+}
+
 }  // namespace
 
-DatagramReader::DatagramReader(const UdpSocket& socket, PacketRing& ring)
+DatagramReader::DatagramReader(const UdpSocket& socket, PacketRing& ring, bool skip_broadcasts)
     : descriptor_(socket.descriptor()),
       ring_(ring),
+      skip_broadcasts_(skip_broadcasts),
       spills_(std::make_unique_for_overwrite<std::byte[]>(max_batch * max_message_bytes)),
       stride_(slot_alignment),
       destination_(socket.address().endpoint()) {
@@ -50,6 +58,7 @@ Received DatagramReader::read(std::span<Packet> packets) noexcept {
     const Segment datagram = unread_.first(std::min(datagram_bytes_, unread_.size()));
     unread_ = unread_.subspan(datagram.size());
     open_ = !unread_.empty();
+    if (broadcast_ && skip_broadcasts_) continue;
     Packet& packet = packets[count++];
     packet.head = datagram;
     packet.rest = {};
@@ -59,7 +68,8 @@ Received DatagramReader::read(std::span<Packet> packets) noexcept {
     packet.sender = sender_;
     packet.destination = destination_;
   }
-  return {count != 0 ? Status::ok : Status::no_buffers, count};
+  if (count != 0) return {Status::ok, count};
+  return {next_message_ == batch_size_ ? Status::again : Status::no_buffers};
 }
 
 Status DatagramReader::read_batch(std::size_t wanted) noexcept {
@@ -140,13 +150,21 @@ bool DatagramReader::open_next_message() noexcept {
 }
 
 void DatagramReader::read_control(msghdr& header) noexcept {
+  broadcast_ = false;
   for (cmsghdr* item = CMSG_FIRSTHDR(&header); item != nullptr; item = CMSG_NXTHDR(&header, item)) {
-    std::uint32_t value = 0;
-    std::memcpy(&value, CMSG_DATA(item), sizeof value);
-    if (item->cmsg_level == SOL_UDP && item->cmsg_type == UDP_GRO && value != 0) {
-      datagram_bytes_ = value;
-    } else if (item->cmsg_level == SOL_SOCKET && item->cmsg_type == SO_RXQ_OVFL) {
-      drops_seen_ = value;
+    const auto is = [item](int level, int type) {
+      return item->cmsg_level == level && item->cmsg_type == type;
+    };
+    if (is(SOL_UDP, UDP_GRO)) {
+      if (const auto bytes = value_of<std::uint32_t>(*item); bytes != 0) datagram_bytes_ = bytes;
+    } else if (is(SOL_SOCKET, SO_RXQ_OVFL)) {
+      drops_seen_ = value_of<std::uint32_t>(*item);
+    } else if (is(IPPROTO_IP, IP_PKTINFO)) {
+      const auto [interface, own, addressed] = value_of<in_pktinfo>(*item);
+      destination_ = SocketAddress{.v4 = {AF_INET, htons(destination_.port), addressed}}.endpoint();
+      broadcast_ = own.s_addr != addressed.s_addr && own.s_addr != INADDR_ANY;
+    } else if (is(IPPROTO_IPV6, IPV6_PKTINFO)) {
+      destination_.address = value_of<decltype(Endpoint::address)>(*item);
     }
   }
 }

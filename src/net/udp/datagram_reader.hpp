@@ -22,8 +22,9 @@ class DatagramReader {
   /// No message is longer, but for an IPv6 jumbogram, which is cut.
   static constexpr std::size_t max_message_bytes = 65536;
 
-  /// `socket` is bound. It and `ring` must outlive the reader.
-  DatagramReader(const UdpSocket& socket, PacketRing& ring);
+  /// `socket` is bound. It and `ring` must outlive the reader. Destinations are read from
+  /// IP_PKTINFO and IPV6_PKTINFO where they are on, and `skip_broadcasts` needs the first.
+  DatagramReader(const UdpSocket& socket, PacketRing& ring, bool skip_broadcasts);
   DatagramReader(const DatagramReader&) = delete;
   DatagramReader& operator=(const DatagramReader&) = delete;
 
@@ -41,10 +42,14 @@ class DatagramReader {
  private:
   static constexpr std::size_t max_batch = 64;
 
+  static constexpr std::size_t control_bytes = 2 * CMSG_SPACE(sizeof(int)) +
+                                               CMSG_SPACE(sizeof(in_pktinfo)) +
+                                               CMSG_SPACE(sizeof(in6_pktinfo));
+
   struct Message {
     std::array<iovec, 2> parts;  // The slot, and the spill buffer from the same offset.
     SocketAddress sender;
-    alignas(cmsghdr) std::array<std::byte, 2 * CMSG_SPACE(sizeof(int))> control;
+    alignas(cmsghdr) std::array<std::byte, control_bytes> control;
   };
 
   Status read_batch(std::size_t wanted) noexcept;
@@ -65,6 +70,7 @@ class DatagramReader {
 
   int descriptor_;
   PacketRing& ring_;
+  bool skip_broadcasts_;
   std::unique_ptr<std::byte[]> spills_;  // Left untouched, so most is never faulted in.
   std::array<mmsghdr, max_batch> headers_{};
   std::array<Message, max_batch> messages_{};
@@ -85,8 +91,9 @@ class DatagramReader {
   std::size_t datagram_bytes_ = 0;
   std::uint32_t cut_bytes_ = 0;
   Endpoint sender_;
-
   Endpoint destination_;
+  bool broadcast_ = false;
+
   std::uint32_t drops_seen_ = 0;
   bool emptied_ = false;
   int error_ = 0;

@@ -6,15 +6,20 @@
 #include <array>
 
 #include "headrace/core/error.hpp"
+#include "net/multicast.hpp"
 
 namespace headrace::net {
+namespace {
+
+std::string_view advise_on_connect_error(int code, const SocketAddress& address) noexcept {
+  if (address.is_multicast()) return "name an interface that has an address, as in ?interface=eth0";
+  return code == EACCES ? "give a unicast or multicast address, not a broadcast one"
+                        : "check the address, and `ip route`";
+}
+
+}  // namespace
 
 UdpSocket::UdpSocket(const SocketAddress& address) : address_(address) {
-  if (address.is_multicast()) {
-    throw SetupError(
-        fmt::format("cannot use udp://{}: multicast is not supported yet; give a unicast address",
-                    address.text()));
-  }
   descriptor_ = detail::Descriptor{
       ::socket(address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_UDP)};
   if (!descriptor_) {
@@ -26,7 +31,8 @@ UdpSocket::UdpSocket(const SocketAddress& address) : address_(address) {
   }
 }
 
-void UdpSocket::bind() {
+void UdpSocket::bind(std::uint16_t port) {
+  address_.set_port(port);
   // [::] takes IPv4 too, whatever the machine's default.
   if (address_.is_v6() && address_.is_wildcard()) set_option(IPPROTO_IPV6, IPV6_V6ONLY, 0);
   socklen_t size_bytes = address_.size_bytes();
@@ -46,8 +52,7 @@ void UdpSocket::connect() {
     const int code = errno;
     throw SetupError(fmt::format("cannot send to udp://{}: {}; {}", address_.text(),
                                  detail::error_text(code),
-                                 code == EACCES ? "give a unicast address, not a broadcast one"
-                                                : "check the address, and `ip route`"));
+                                 advise_on_connect_error(code, address_)));
   }
 }
 
@@ -82,6 +87,19 @@ std::optional<std::uint32_t> UdpSocket::drops() const noexcept {
     return std::nullopt;
   }
   return figures[SK_MEMINFO_DROPS];
+}
+
+unsigned take_group_interface(Uri& uri, SocketAddress& address) {
+  const auto name = uri.take("interface");
+  if (name && !address.is_multicast()) {
+    throw SetupError(
+        fmt::format("{} is no multicast group, so it takes no interface; leave out that option",
+                    address.host()));
+  }
+  const unsigned named = name ? find_interface(*name) : 0;
+  if (!address.is_v6()) return named;
+  if (name) address.v6.sin6_scope_id = named;
+  return address.v6.sin6_scope_id;
 }
 
 }  // namespace headrace::net

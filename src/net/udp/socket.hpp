@@ -19,8 +19,8 @@ class UdpSocket {
   /// Opens a socket for `address`, to bind or connect once its options are set.
   explicit UdpSocket(const SocketAddress& address);
 
-  /// Afterwards `address()` has the real port.
-  void bind();
+  /// Afterwards `address()` has that port, or for 0 the one that the kernel chose.
+  void bind(std::uint16_t port);
   void connect();
 
   int descriptor() const noexcept { return descriptor_.get(); }
@@ -39,5 +39,9 @@ class UdpSocket {
   SocketAddress address_;
   detail::Descriptor descriptor_;
 };
+
+/// Takes the option `interface`, which only a multicast `address` may have, and makes it the scope
+/// of an IPv6 one. Returns its index, or 0 to go by the route. Throws SetupError.
+unsigned take_group_interface(Uri& uri, SocketAddress& address);
 
 }  // namespace headrace::net

@@ -7,8 +7,10 @@
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
 #include "net/coalescer.hpp"
+#include "net/multicast.hpp"
 #include "net/transports.hpp"
 #include "net/udp/datagram_reader.hpp"
+#include "net/udp/port_group.hpp"
 
 namespace headrace::net {
 namespace {
@@ -18,10 +20,15 @@ constexpr std::size_t default_buffer_bytes = 64 * detail::mib;
 constexpr std::size_t max_buffer_bytes = std::numeric_limits<int>::max() / 2;
 
 std::string explain_silence(const SocketAddress& address) {
-  const std::string reach =
-      address.is_wildcard()
-          ? "that the sender uses this port and an address that `ip address` lists"
-          : "that the sender uses this very address and port (0.0.0.0 or [::] listens on all)";
+  std::string_view reach =
+      "that the sender uses this very address and port (0.0.0.0 or [::] listens on all)";
+  if (address.is_wildcard()) {
+    reach = "that the sender uses this port and an address that `ip address` lists";
+  } else if (address.is_multicast()) {
+    reach =
+        "that the group is joined on the interface where it is sent (`ip maddress`, then "
+        "?interface=NAME), that any ?source= is the sender's address, that its TTL is enough";
+  }
   return fmt::format(
       "check {}, and that its packets arrive (`sudo tcpdump -ni any udp port {}`); that no "
       "firewall drops them (`sudo nft list ruleset`); that rp_filter does not, as it may when the "
@@ -38,13 +45,14 @@ class UdpRx final : public RxQueue {
     std::size_t granted_buffer_bytes;
     bool offload;
     bool coalesce;
+    bool skips_broadcasts;
   };
 
   UdpRx(Engine& engine, const Device& device, std::size_t pool_bytes, Setup setup)
       : RxQueue(engine),
         setup_(std::move(setup)),
         ring_(device, pool_bytes, DatagramReader::max_message_bytes),
-        reader_(setup_.socket, ring_),
+        reader_(setup_.socket, ring_, setup_.skips_broadcasts),
         coalescer_(setup_.coalesce ? setup_.granted_buffer_bytes : 0) {}
 
   Received receive(std::span<Packet> packets) noexcept override {
@@ -109,28 +117,105 @@ class UdpRx final : public RxQueue {
   mutable std::uint64_t drops_ = 0;  // Widens the kernel's 32 bits.
 };
 
+Spread take_spread(Uri& uri) {
+  const std::string word = detail::to_lower(uri.take("spread").value_or("flow"));
+  if (word == "flow") return Spread::flow;
+  if (word == "cpu") return Spread::cpu;
+  if (word == "packet") return Spread::packet;
+  throw SetupError(fmt::format("the option 'spread' of {} is {}; write flow, cpu or packet",
+                               detail::quote(uri.text()), detail::quote(word)));
+}
+
+/// By default a socket also gets every group on its port that another socket has joined.
+void shut_out_other_groups(const UdpSocket& socket) noexcept {
+  socket.set_option(IPPROTO_IP, IP_MULTICAST_ALL, 0);
+  if (socket.address().is_v6()) socket.set_option(IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0);
+}
+
+/// The kernel copies a group's datagrams to every socket that wants them, and counts one that a
+/// filter refuses as a drop. So the sockets can share a group only by taking a part of its sources.
+void join_by_source(std::span<UdpSocket> sockets, const Membership& membership, Spread spread) {
+  const auto& [group, sources, interface] = membership;
+  if (sockets.size() > 1 && (sources.size() < sockets.size() || spread != Spread::flow)) {
+    throw SetupError(
+        fmt::format("cannot share the group {0} between {1} queues but by sender; use one queue, "
+                    "or list {1} or "
+                    "more senders as in ?source=A,B and leave out spread",
+                    group.host(), sockets.size()));
+  }
+  for (std::size_t queue = 0; queue < sockets.size(); ++queue) {
+    UdpSocket& socket = sockets[queue];
+    Membership part{group, {}, interface};
+    for (std::size_t index = queue; index < sources.size(); index += sockets.size()) {
+      part.sources.push_back(sources[index]);
+    }
+    join_group(socket.descriptor(), part);
+    if (group.is_v6() && interface != 0) {
+      // Unlike IPv4, IPv6 delivers the group from any interface on which someone has joined it.
+      socket.set_option(SOL_SOCKET, SO_BINDTOIFINDEX, static_cast<int>(interface));
+    }
+    // Other receivers may have the group too, but a port that is left to chance must be a free one.
+    const std::uint16_t port = sockets.front().address().port();
+    socket.set_option(SOL_SOCKET, SO_REUSEADDR, port != 0 ? 1 : 0);
+    socket.bind(port);
+    socket.set_option(SOL_SOCKET, SO_REUSEADDR, 1);
+  }
+}
+
 }  // namespace
 
-std::unique_ptr<RxQueue> open_udp_rx(Engine& engine, const Device& device, Uri& uri,
-                                     const RxOptions& options) {
+RxQueues open_udp_rx(std::span<Engine* const> engines, const Device& device, Uri& uri,
+                     const RxOptions& options) {
+  SocketAddress address = resolve(uri);
   const std::uint64_t buffer_bytes = uri.take_size("buffer").value_or(default_buffer_bytes);
   const bool wants_offload = uri.take_switch("offload").value_or(true);
   const bool coalesce = uri.take_switch("coalesce").value_or(true);
+  const Spread spread = take_spread(uri);
+  const unsigned interface = take_group_interface(uri, address);
+  const Membership membership{address, take_sources(uri), interface};
   uri.refuse_unknown();
   if (buffer_bytes == 0 || buffer_bytes > detail::gib) {
     throw SetupError(fmt::format("a socket's buffer cannot have {}; give 1 B to 1 GiB",
                                  detail::format_size(buffer_bytes)));
   }
+  if (!address.is_multicast() && !membership.sources.empty()) {
+    throw SetupError(fmt::format(
+        "{} is no multicast group, so it takes no source; leave out that option", address.host()));
+  }
 
-  UdpSocket socket{resolve(uri)};
+  // Every socket on the port gets a broadcast, so all but the first must know one and skip it.
+  const auto skips_broadcasts = [&](std::size_t queue) {
+    return queue != 0 && !address.is_multicast();
+  };
   const std::size_t asked_bytes = std::min<std::size_t>(buffer_bytes, max_buffer_bytes);
-  const std::size_t granted_bytes = socket.request_receive_buffer(asked_bytes);
-  const bool offload = wants_offload && socket.set_option(SOL_UDP, UDP_GRO, 1);
-  if (!socket.drops()) socket.set_option(SOL_SOCKET, SO_RXQ_OVFL, 1);
-  socket.bind();
-  return std::make_unique<UdpRx>(
-      engine, device, options.pool_bytes,
-      UdpRx::Setup{std::move(socket), asked_bytes, granted_bytes, offload, coalesce});
+  std::size_t granted_bytes = 0;
+  bool offload = false;
+  std::vector<UdpSocket> sockets;
+  for (std::size_t queue = 0; queue < engines.size(); ++queue) {
+    const UdpSocket& socket = sockets.emplace_back(address);
+    granted_bytes = socket.request_receive_buffer(asked_bytes);
+    offload = wants_offload && socket.set_option(SOL_UDP, UDP_GRO, 1);
+    if (!socket.drops()) socket.set_option(SOL_SOCKET, SO_RXQ_OVFL, 1);
+    if (address.is_wildcard() || skips_broadcasts(queue))
+      socket.set_option(IPPROTO_IP, IP_PKTINFO, 1);
+    if (address.is_wildcard() && address.is_v6())
+      socket.set_option(IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+    shut_out_other_groups(socket);
+  }
+  if (address.is_multicast()) {
+    join_by_source(sockets, membership, spread);
+  } else {
+    bind_group(sockets, spread);
+  }
+
+  RxQueues queues;
+  for (std::size_t queue = 0; queue < engines.size(); ++queue) {
+    queues.push_back(
+        std::make_unique<UdpRx>(*engines[queue], device, options.pool_bytes,
+                                UdpRx::Setup{std::move(sockets[queue]), asked_bytes, granted_bytes,
+                                             offload, coalesce, skips_broadcasts(queue)}));
+  }
+  return queues;
 }
 
 }  // namespace headrace::net

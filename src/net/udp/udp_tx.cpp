@@ -133,12 +133,39 @@ class UdpTx final : public BatchTx {
   int error_ = 0;
 };
 
+void set_ttl(const UdpSocket& socket, std::uint64_t ttl) {
+  const bool group = socket.address().is_multicast();
+  const int v4_name = group ? IP_MULTICAST_TTL : IP_TTL;
+  const int v6_name = group ? IPV6_MULTICAST_HOPS : IPV6_UNICAST_HOPS;
+  const auto value = static_cast<int>(ttl);
+  if (ttl < 1 || ttl > 255 ||
+      !(socket.address().is_v6() ? socket.set_option(IPPROTO_IPV6, v6_name, value)
+                                 : socket.set_option(IPPROTO_IP, v4_name, value))) {
+    throw SetupError(fmt::format("cannot send with a ttl of {}; give 1 to 255", ttl));
+  }
+}
+
+void set_group_interface(const UdpSocket& socket, unsigned interface) {
+  const ip_mreqn request{.imr_ifindex = static_cast<int>(interface)};
+  if (!(socket.address().is_v6()
+            ? socket.set_option(IPPROTO_IPV6, IPV6_MULTICAST_IF, request.imr_ifindex)
+            : ::setsockopt(socket.descriptor(), IPPROTO_IP, IP_MULTICAST_IF, &request,
+                           sizeof request) == 0)) {
+    const std::string why = detail::error_text();
+    throw SetupError(fmt::format("cannot send to udp://{} on that interface: {}; check `ip link`",
+                                 socket.address().text(), why));
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<TxQueue> open_udp_tx(Engine& engine, Uri& uri, const TxOptions& options) {
+  SocketAddress address = resolve(uri);
   const bool offload = uri.take_switch("offload").value_or(true);
+  const auto local = take_local(uri);
+  const auto ttl = uri.take_count("ttl");
+  const unsigned interface = take_group_interface(uri, address);
   uri.refuse_unknown();
-  const SocketAddress address = resolve(uri);
   const std::size_t max_bytes = address.is_v6() ? max_udp6_bytes : max_udp4_bytes;
   if (options.packet_bytes > max_bytes) {
     throw SetupError(fmt::format(
@@ -146,6 +173,9 @@ std::unique_ptr<TxQueue> open_udp_tx(Engine& engine, Uri& uri, const TxOptions& 
         options.packet_bytes, address.text(), max_bytes));
   }
   UdpSocket socket{address};
+  if (ttl) set_ttl(socket, *ttl);
+  if (address.is_multicast() && interface != 0) set_group_interface(socket, interface);
+  if (local) bind_local(socket.descriptor(), *local, address);
   socket.connect();
   const std::size_t segments = offload ? enable_segmentation(socket, options.packet_bytes) : 1;
   return std::make_unique<UdpTx>(engine, std::move(socket), options.packet_bytes, segments);

@@ -1,10 +1,10 @@
-#include "net/file/datagram_reader.hpp"
+#include "net/file/capture_datagrams.hpp"
 
 #include "net/file/decode.hpp"
 
 namespace headrace::net::file {
 
-Status DatagramReader::next(Packet& datagram) noexcept {
+Status CaptureDatagrams::next(Packet& datagram) noexcept {
   Frame frame;
   for (;;) {
     const Status status = capture_.next(frame);
@@ -13,7 +13,7 @@ Status DatagramReader::next(Packet& datagram) noexcept {
   }
 }
 
-bool DatagramReader::decode(const Frame& frame, Packet& datagram) noexcept {
+bool CaptureDatagrams::decode(const Frame& frame, Packet& datagram) noexcept {
   ++counts_.frames;
   if (frame.arrival.count() != 0) now_ = frame.arrival;
   if (frame.bytes.size() < frame.wire_bytes) counts_.snap_bytes = frame.bytes.size();
@@ -33,7 +33,7 @@ bool DatagramReader::decode(const Frame& frame, Packet& datagram) noexcept {
   return false;
 }
 
-void DatagramReader::rewind() {
+void CaptureDatagrams::rewind() {
   capture_.rewind();
   fragments_.reset();
   counts_ = {};

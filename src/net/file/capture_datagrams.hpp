@@ -11,7 +11,7 @@
 namespace headrace::net::file {
 
 /// The UDP datagrams of a capture, to every port.
-class DatagramReader {
+class CaptureDatagrams {
  public:
   struct Counts {
     std::uint64_t frames = 0;
@@ -22,7 +22,7 @@ class DatagramReader {
   };
 
   /// As `CaptureReader`'s.
-  explicit DatagramReader(Input input) : capture_(std::move(input)) {}
+  explicit CaptureDatagrams(Input input) : capture_(std::move(input)) {}
 
   Input& input() noexcept { return capture_.input(); }
   const CaptureReader& capture() const noexcept { return capture_; }
