@@ -10,6 +10,7 @@
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
 #include "headrace/core/error.hpp"
+#include "net/output_stream.hpp"
 
 namespace headrace::jobs {
 namespace {
@@ -18,29 +19,6 @@ using FileStatus = struct stat;
 
 constexpr int write_flags = O_WRONLY | O_CLOEXEC | O_NOCTTY;
 constexpr mode_t new_file_mode = 0666;
-
-std::string_view way_out(int code) {
-  switch (code) {
-    case ENOSPC:
-    case EDQUOT:
-      return "free some space, or write to another disk";
-    case EFBIG:
-      return "raise the file size limit (ulimit -f), or write to a file system that allows more";
-    case EPIPE:
-      return "keep its reader running to the end, or write to a file";
-    case ENOENT:
-    case ENOTDIR:
-      return "check the path, and make its folder first";
-    case EISDIR:
-      return "name a file in that folder";
-    case EACCES:
-    case EPERM:
-    case EROFS:
-      return "choose a place that you may write to";
-    default:
-      return "write somewhere else";
-  }
-}
 
 /// Writes to a file opened for appending go to its end, wherever they are aimed.
 bool can_rewrite(int descriptor) {
@@ -159,7 +137,8 @@ void OutputFile::finish() {
 }
 
 std::string OutputFile::explain(int code) const {
-  return fmt::format("cannot write {}: {}; {}", name_, detail::error_text(code), way_out(code));
+  return fmt::format("cannot write {}: {}; {}", name_, detail::error_text(code),
+                     net::advise_on_write_error(code));
 }
 
 }  // namespace headrace::jobs

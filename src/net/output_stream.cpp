@@ -16,13 +16,9 @@ namespace headrace::net {
 namespace {
 
 std::string explain(const std::string& path, int code) {
-  std::string_view way_out = "check the path and its permissions";
-  if (code == ENOSPC || code == EDQUOT) way_out = "free some space, or write to another disk";
-  if (code == EFBIG) way_out = "send fewer packets, or raise `ulimit -f`";
-  if (code == EPIPE) way_out = "its reader has gone, so keep that running or send fewer packets";
   return fmt::format("cannot write to {}: {}; {}",
                      path == "-" ? "standard output" : detail::quote(path),
-                     detail::error_text(code), way_out);
+                     detail::error_text(code), advise_on_write_error(code));
 }
 
 mode_t mode_of(int descriptor) noexcept {
@@ -32,6 +28,29 @@ mode_t mode_of(int descriptor) noexcept {
 }
 
 }  // namespace
+
+std::string_view advise_on_write_error(int code) noexcept {
+  switch (code) {
+    case ENOSPC:
+    case EDQUOT:
+      return "free some space, or write to another disk";
+    case EFBIG:
+      return "raise the file size limit (ulimit -f), or write to a file system that allows more";
+    case EPIPE:
+      return "keep its reader running to the end, or write to a file";
+    case ENOENT:
+    case ENOTDIR:
+      return "check the path, and make its folder first";
+    case EISDIR:
+      return "name a file in that folder";
+    case EACCES:
+    case EPERM:
+    case EROFS:
+      return "choose a place that you may write to";
+    default:
+      return "write somewhere else";
+  }
+}
 
 OutputStream::OutputStream(const std::string& path) : path_(path) {
   if (path == "-") {

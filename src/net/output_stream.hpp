@@ -3,11 +3,15 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "core/system.hpp"
 #include "headrace/core/error.hpp"
 
 namespace headrace::net {
+
+/// The way out of the errno `code` from opening or writing an output.
+std::string_view advise_on_write_error(int code) noexcept;
 
 /// A file, pipe or standard output (`-`), written without waiting for a reader and without
 /// SIGPIPE. A file is left as it was until the first `write()`.
