@@ -23,6 +23,7 @@ constexpr std::string_view snap_advice = "for whole packets, capture with `tcpdu
 CaptureSource::CaptureSource(Input input, const RxOptions& options)
     : reader_(std::move(input)),
       fits_(options.fits ? options.fits : [](Segment) { return true; }),
+      rivals_(options.fits ? "fit the layout" : "are in the capture"),
       port_(options.port),
       port_given_(options.port.has_value()) {
   if (const auto link_type = reader_.capture().only_link_type();
@@ -47,7 +48,7 @@ void CaptureSource::look_ahead(std::size_t bytes, const std::function<bool(const
     status = reader_.next(datagram);
   } while (status == Status::again ? input().starved() && input().wait(deadline)
                                    : status == Status::ok && go_on(datagram));
-  const DatagramReader::Counts& counts = reader_.counts();
+  const CaptureDatagrams::Counts& counts = reader_.counts();
   if (status == Status::end_of_stream && counts.unreadable_link_type &&
       counts.unreadable_frames == counts.frames) {
     refuse_link_type(*counts.unreadable_link_type);
@@ -65,9 +66,9 @@ void CaptureSource::choose_port() {
   });
   if (fitting.size() > 1) {
     throw SetupError(fmt::format(
-        "cannot choose a port in {}: packets to {} UDP ports fit the layout: {}; pass --port with "
-        "one of them",
-        input().name(), fitting.size(), tally_.describe({fitting.begin(), fitting.end()})));
+        "cannot choose a port in {}: packets to {} UDP ports {}: {}; pass --port with one of them",
+        input().name(), fitting.size(), rivals_,
+        tally_.describe({fitting.begin(), fitting.end()})));
   }
   if (!fitting.empty()) {
     port_ = *fitting.begin();
@@ -106,7 +107,7 @@ bool CaptureSource::wanted(const Packet& datagram) noexcept {
 }
 
 RxReport CaptureSource::report(std::optional<Status> end) const {
-  const DatagramReader::Counts& counts = reader_.counts();
+  const CaptureDatagrams::Counts& counts = reader_.counts();
   RxReport report{.figures = {{"frames", counts.frames},
                               {"other_frames", counts.other_frames},
                               {"unreadable_frames", counts.unreadable_frames},
@@ -118,9 +119,8 @@ RxReport CaptureSource::report(std::optional<Status> end) const {
   if (port_) report.figures["port"] = *port_;
   if (end == Status::io_failed && rival_port_) {
     report.failure = fmt::format(
-        "port {} was read, but later packets to port {} fit the layout too; pass --port with one "
-        "of them",
-        *port_, *rival_port_);
+        "port {} was read, but later packets to port {} {} too; pass --port with one of them",
+        *port_, *rival_port_, rivals_);
   } else if (end == Status::io_failed) {
     report.failure = reader_.capture().failure();
   }
@@ -155,7 +155,7 @@ std::vector<std::string> CaptureSource::warnings(std::optional<Status> end) cons
 }
 
 std::string CaptureSource::hint() const {
-  const DatagramReader::Counts& counts = reader_.counts();
+  const CaptureDatagrams::Counts& counts = reader_.counts();
   const std::vector<std::uint16_t> ports = tally_.ports();
   if (ports.size() == 1 && ports.front() == port_) return {};
   if (counts.frames == 0) return "the capture holds no packets; check its interface and filter";

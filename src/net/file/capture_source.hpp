@@ -4,10 +4,11 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "headrace/net/rx_queue.hpp"
-#include "net/file/datagram_reader.hpp"
+#include "net/file/capture_datagrams.hpp"
 #include "net/file/port_tally.hpp"
 
 namespace headrace::net::file {
@@ -21,7 +22,7 @@ class CaptureSource {
   Input& input() noexcept { return reader_.input(); }
   static std::size_t largest_bytes() noexcept { return 65535; }
 
-  /// As `DatagramReader::next()`.
+  /// As `CaptureDatagrams::next()`.
   Status next(Packet& packet) noexcept;
 
   /// `end` is what `next()` ended with, if it has. A warning has the same words each time.
@@ -35,8 +36,9 @@ class CaptureSource {
   std::vector<std::string> warnings(std::optional<Status> end) const;
   std::string hint() const;
 
-  DatagramReader reader_;
+  CaptureDatagrams reader_;
   std::function<bool(Segment)> fits_;
+  std::string_view rivals_;  // What is said of the packets to ports that could be chosen.
   std::optional<std::uint16_t> port_;
   bool port_given_;
   std::optional<std::uint16_t> rival_port_;  // Fits too, and showed up after the choice.
