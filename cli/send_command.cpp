@@ -18,11 +18,12 @@ class SendCommand final : public Command {
  public:
   Usage usage() override {
     return {"send",
-            "Send a stream of packets, with the faults of a bad network if asked",
+            "Send a stream, with the faults of a bad network if asked, or replay a capture",
             {"headrace send udp://127.0.0.1:5000 --layout bench --rate 500M --seconds 5",
              "headrace send udp://127.0.0.1:5000 --layout rtp.toml --input audio.raw --rate 1kpps "
-             "--drop 0.01"},
-            {stream(), faults()}};
+             "--drop 0.01",
+             "headrace send udp://127.0.0.1:5000 --replay in.pcap --speed 2"},
+            {stream(), faults(), replay()}};
   }
 
   jobs::Outcome run(Run& run) override {
@@ -41,10 +42,10 @@ class SendCommand final : public Command {
     SenderOptions& sender = options_.sender;
     return {
         "Stream",
-        {{"DESTINATION", "", "udp://HOST:PORT or a file; - for standard output",
+        {{"DESTINATION", "", "A URI, such as udp://HOST:PORT, or a file; - for standard output",
           store(options_.destination), true},
          {"--layout", "LAYOUT", "A TOML file that describes the packets, or a preset: bench",
-          store(options_.layout), true},
+          store(options_.layout)},
          {"--input", "FILE", "The payloads; - for standard input (a pattern)", store(sender.input)},
          {"--count", "N", "Stop after this many packets, counted before faults",
           store(sender.count, jobs::parse_positive)},
@@ -67,6 +68,21 @@ class SendCommand final : public Command {
               store(faults.reorder_distance, jobs::parse_positive)},
              {"--seed", "N", "The same seed gives the same faults (1)",
               store(faults.seed, jobs::parse_whole)}}};
+  }
+
+  OptionGroup replay() {
+    ReplayOptions& replay = options_.replay;
+    return {"Replay",
+            {{"--replay", "FILE", "Send a capture's UDP payloads, in place of a layout's packets",
+              store(options_.capture)},
+             {"--port", "PORT", "The UDP port to take, if the capture has several",
+              store(replay.port, jobs::parse_port)},
+             {"--speed", "FACTOR", "A multiple of the capture's own pace, or max (1)",
+              store(replay.speed, jobs::parse_speed)},
+             {"--max-pause", "SECONDS", "The longest wait between two packets (10)",
+              store(replay.max_pause, jobs::parse_seconds)},
+             {"--max-payload-bytes", "N", "Leave out longer payloads (a file's longest)",
+              store(replay.max_payload_bytes, jobs::parse_positive)}}};
   }
 
   jobs::SendOptions options_;

@@ -13,9 +13,12 @@ namespace headrace::jobs {
 
 struct SendOptions {
   std::string destination;
-  std::string layout;  ///< A preset or a path.
-  SenderOptions sender = {};
-  std::optional<Rate> rate = {};  ///< Replaces `sender.gbps`.
+  /// One of these two.
+  std::optional<std::string> layout = {};   ///< A preset or a path.
+  std::optional<std::string> capture = {};  ///< To replay.
+  SenderOptions sender = {};                ///< Its count and duration serve a replay too.
+  ReplayOptions replay = {};
+  std::optional<Rate> rate = {};  ///< Replaces the rates of those two.
 };
 
 class SendJob {

@@ -104,6 +104,13 @@ std::chrono::nanoseconds parse_milliseconds(std::string_view text, std::string_v
   return parse_time<std::milli>(text, what, "milliseconds");
 }
 
+double parse_speed(std::string_view text, std::string_view what) {
+  if (text == "max") return std::numeric_limits<double>::infinity();
+  const auto number = to_number(text);
+  if (!number || *number <= 0) refuse(text, what, "a number above 0, such as 0.5 or 10, or max");
+  return *number;
+}
+
 double Rate::gbps(std::size_t payload_bytes) const noexcept {
   return per_second / giga * (unit == Unit::packets ? 8 * static_cast<double>(payload_bytes) : 1);
 }

@@ -24,12 +24,20 @@ inline std::uint64_t parse_positive(std::string_view text, std::string_view what
   return parse_count(text, what, 1);
 }
 
+inline std::uint16_t parse_port(std::string_view text, std::string_view what) {
+  return static_cast<std::uint16_t>(
+      parse_count(text, what, 1, std::numeric_limits<std::uint16_t>::max()));
+}
+
 /// A number from 0 to 1.
 double parse_fraction(std::string_view text, std::string_view what);
 
 /// A number above 0 and at most 10^9, rounded up to a nanosecond.
 std::chrono::nanoseconds parse_seconds(std::string_view text, std::string_view what);
 std::chrono::nanoseconds parse_milliseconds(std::string_view text, std::string_view what);
+
+/// A number above 0, or "max" for infinity.
+double parse_speed(std::string_view text, std::string_view what);
 
 struct Rate {
   enum class Unit : std::uint8_t { payload_bits, packets };

@@ -5,162 +5,73 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cmath>
 
 #include "core/text.hpp"
 #include "headrace/net/tx_queue.hpp"
-#include "net/fault_plan.hpp"
-#include "stream/layout_writer.hpp"
-#include "stream/pacer.hpp"
-#include "stream/payload_input.hpp"
+#include "stream/packet_feed.hpp"
 
 namespace headrace {
 namespace {
 
 using namespace std::chrono_literals;
-using detail::Pacer;
+using detail::PacketFeed;
 
 constexpr Clock::time_point at_once = Clock::time_point::min();
 constexpr Clock::time_point never = Clock::time_point::max();
 
-constexpr std::size_t max_burst_packets = 256;
-// A long run of drops ends a burst, so that `stop()` and deadlines are still seen.
-constexpr std::size_t max_burst_steps = 16 * max_burst_packets;
 // A shorter sleep would overrun by more than its length.
 constexpr auto shortest_sleep = 50us;
 // How long a stopped sender waits for a destination that takes nothing.
 constexpr auto patience = 1s;
 
-std::optional<Pacer> make_pacer(std::optional<double> gbps, std::size_t payload_bytes) {
-  if (!gbps) return std::nullopt;
-  if (!std::isfinite(*gbps) || *gbps <= 0) {
-    throw SetupError(fmt::format("cannot send at {} Gb/s; give a rate above 0", *gbps));
-  }
-  return Pacer{Pacer::Seconds{8e-9 * static_cast<double>(payload_bytes) / *gbps}};
-}
-
-/// How many packets pass before the counter repeats.
-double range_in_packets(const Layout::Counter& counter) {
-  const auto range = [](const Field& field) { return static_cast<double>(field.max_value()) + 1; };
-  double values = counter.modulus ? static_cast<double>(*counter.modulus) : range(counter.field);
-  if (counter.outer) {
-    values *= range(counter.outer->field) / static_cast<double>(counter.outer->step);
-  }
-  return values / static_cast<double>(counter.step);
-}
-
-std::optional<std::string> why_faults_mislead(const Layout& layout, const net::Faults& faults) {
-  if (!layout.counter) {
-    if (faults.drop == 0 && faults.duplicate == 0 && faults.reorder == 0) return std::nullopt;
-    return "the layout has no counter, so a receiver cannot see these faults; add a [counter]";
-  }
-  const double half_range = std::ceil(range_in_packets(*layout.counter) / 2);
-  // The packet after a run that is held back jumps ahead by one more than the distance.
-  if (faults.reorder == 0 || static_cast<double>(faults.reorder_distance) + 1 < half_range) {
-    return std::nullopt;
-  }
-  return fmt::format(
-      "the reorder distance of {} is too long for the layout's counter, which cannot tell jumps of "
-      "{} packets or more, so a receiver may misplace packets; {}",
-      faults.reorder_distance, half_range,
-      half_range > 2 ? fmt::format("use at most {}", half_range - 2) : "do not reorder");
-}
-
 }  // namespace
 
 struct Sender::State {
-  State(std::string_view destination, const Layout& layout, SenderOptions sender_options)
-      : options(std::move(sender_options)),
-        payload(layout.payload),
-        writer(layout),
-        plan(options.faults, options.count),
-        pacer(make_pacer(options.gbps, payload.bytes)),
-        // Dropping a packet takes knowing that it is not the last.
-        lookahead(options.faults.drop > 0 ? 1 : 0) {
-    if (options.duration && *options.duration <= 0ns) {
+  template <typename OpenFeed>
+  State(std::string_view destination, std::optional<std::chrono::nanoseconds> time_limit,
+        OpenFeed open_feed)
+      : duration(time_limit), feed(open_feed(engine)) {
+    if (duration && *duration <= 0ns) {
       throw SetupError("cannot send for no time; give a duration above 0");
     }
-    if (auto warning = why_faults_mislead(layout, options.faults)) warnings.push_back(*warning);
-    if (options.input) {
-      input.emplace(engine, *options.input, payload.bytes, 1 + plan.reach() + lookahead,
-                    options.count.has_value());
-      if (input->is_at(std::string{destination})) {
-        throw SetupError(fmt::format("cannot write to {}: it is the input; choose another path",
-                                     detail::quote(destination)));
-      }
+    if (feed->reads(std::string{destination})) {
+      throw SetupError(fmt::format("cannot write to {}: it is the input; choose another path",
+                                   detail::quote(destination)));
     }
-    queue = net::open_tx_queue(
-        engine, destination,
-        {.packet_bytes = writer.packet_bytes(), .bare_frames = layout.frame_bytes.has_value()});
+    queue = net::open_tx_queue(engine, destination, feed->tx_options());
   }
 
   void start(Clock::time_point now) noexcept {
     started = latest = now;
-    if (pacer) pacer->start(now);
-    if (options.duration && *options.duration < never - now) ends = now + *options.duration;
+    if (duration && *duration < never - now) ends = now + *duration;
   }
 
   /// Sends at most one burst. Returns when to go on, unless the engine wakes before.
   Clock::time_point step(Clock::time_point now) {
     const bool stopped = stop_requested.load(std::memory_order_relaxed);
     if (!cut_short && (stopped || now >= ends)) {
-      plan.end_at(0);
+      feed->cut_short();
       cut_short = true;
     }
     const Clock::time_point alarm = cut_short ? never : ends;
-    const bool paced = pacer && !cut_short;
-    if (paced && now < pacer->next_burst()) return std::min(pacer->next_burst(), alarm);
+    const PacketFeed::Turn turn = feed->next_turn();
+    if (now < turn.time) return std::min(turn.time, alarm);
 
-    std::span<net::Frame> burst{frames};
-    if (paced) burst = burst.first(pacer->burst_packets(burst.size()));
-    const auto [status, count] =
-        plan.done() ? net::Acquired{queue->flush()} : queue->acquire(burst);
-    if (status == Status::again) return stopped ? wait_or_give_up(now) : alarm;
+    const bool done = feed->done();
+    const std::span<net::Frame> burst = std::span{frames}.first(turn.most_packets);
+    const auto [status, count] = done ? net::Acquired{queue->flush()} : queue->acquire(burst);
+    const bool connecting =
+        status == Status::not_running && queue->state() == ContextState::starting;
+    if (status == Status::again || connecting) return stopped ? wait_or_give_up(now) : alarm;
     if (status != Status::ok) throw Error(queue->report().failure);
-    if (plan.done()) {
+    if (done) {
+      feed->finish();
       finished = true;
       return at_once;
     }
-    const auto [filled, starved] = fill(burst.first(count));
+    const auto [filled, starved] = feed->fill(burst.first(count), now);
     if (filled != 0) queue->send(burst.first(filled));
-    if (filled != 0 && paced) pacer->add_burst(filled, now);
     return starved ? alarm : at_once;
-  }
-
-  struct Filled {
-    std::size_t count = 0;
-    bool starved = false;  // The input has no more yet.
-  };
-
-  Filled fill(std::span<const net::Frame> burst) {
-    std::size_t count = 0;
-    for (std::size_t steps = 0; count < burst.size() && steps < max_burst_steps; ++steps) {
-      if (const auto index = plan.next()) {
-        write_packet(*index, burst[count++].data());
-        continue;
-      }
-      if (input && !plan.all_drawn() && !read_input()) return {count, true};
-      if (plan.done()) break;
-      plan.advance();
-    }
-    return {count};
-  }
-
-  /// Whether the plan may draw its next index.
-  bool read_input() {
-    const bool is_last = cut_short || plan.drawn() + 1 == options.count;
-    if (!input->read_until(plan.drawn() + 1 + (is_last ? 0 : lookahead))) return false;
-    if (input->ended()) plan.end_at(input->payloads());
-    return true;
-  }
-
-  void write_packet(std::uint64_t index, std::byte* packet) const noexcept {
-    if (input) {
-      std::ranges::copy(input->payload(index), packet + payload.offset);
-    } else {
-      writer.write_payload(index, packet);
-    }
-    writer.write_header(index, packet);
   }
 
   Clock::time_point wait_or_give_up(Clock::time_point now) noexcept {
@@ -170,7 +81,7 @@ struct Sender::State {
     }
     if (now < gives_up) return gives_up;
     queue->stop();
-    finished = true;
+    finished = gave_up = true;
     return at_once;
   }
 
@@ -178,34 +89,19 @@ struct Sender::State {
     const auto add = [this](const std::string& warning) {
       if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(warning);
     };
-    if (input && input->padding_bytes() != 0 && input->padded_index() < plan.drawn()) {
-      add(fmt::format(
-          "{} ends inside a payload, which was padded with {} zero bytes; make its size "
-          "a multiple of {}",
-          input->name(), input->padding_bytes(), payload.bytes));
-    }
-    if (input && input->ended() && input->payloads() < options.count.value_or(0)) {
-      add(fmt::format("{} ended after {} of the {} packets; give a file, which can be repeated",
-                      input->name(), input->payloads(), *options.count));
-    }
-    if (queue->state() != ContextState::running) {
+    std::ranges::for_each(feed->warnings(), add);
+    if (gave_up) {
       add("the destination took nothing for 1 s after the stop, so the last packets were not sent; "
           "keep its reader running until the end");
     }
     std::ranges::for_each(queue->report().warnings, add);
   }
 
-  const SenderOptions options;
-  const Layout::Payload payload;
-  const detail::LayoutWriter writer;
-  net::FaultPlan plan;
-  std::optional<Pacer> pacer;
-  const std::size_t lookahead;
-
+  const std::optional<std::chrono::nanoseconds> duration;
   Engine engine;
-  std::optional<detail::PayloadInput> input;
+  const std::unique_ptr<PacketFeed> feed;
   std::unique_ptr<net::TxQueue> queue;
-  std::array<net::Frame, max_burst_packets> frames;
+  std::array<net::Frame, PacketFeed::max_burst_packets> frames;
 
   std::optional<Clock::time_point> started;
   Clock::time_point latest;
@@ -214,13 +110,23 @@ struct Sender::State {
   std::uint64_t sent_when_blocked = 0;
   std::atomic<bool> stop_requested{false};
   bool cut_short = false;  // By `stop()` or the duration.
+  bool gave_up = false;
   bool finished = false;
   std::vector<std::string> warnings;
 };
 
-Sender::Sender(std::string_view destination, const Layout& layout, const SenderOptions& options) {
-  layout.validate();
-  state_ = std::make_unique<State>(destination, layout, options);
+Sender::Sender(std::unique_ptr<State> state) noexcept : state_(std::move(state)) {}
+
+Sender::Sender(std::string_view destination, const Layout& layout, const SenderOptions& options)
+    : Sender(std::make_unique<State>(destination, options.duration, [&](Engine& engine) {
+        return detail::open_layout_feed(engine, layout, options);
+      })) {}
+
+Sender Sender::replay(std::string_view destination, const std::string& path,
+                      const ReplayOptions& options) {
+  return Sender{std::make_unique<State>(destination, options.duration, [&](Engine& engine) {
+    return detail::open_replay_feed(engine, path, options);
+  })};
 }
 
 Sender::Sender(Sender&& other) noexcept = default;
@@ -232,9 +138,11 @@ bool Sender::run(Clock::time_point deadline) {
   Clock::time_point now = Clock::now();
   if (!state.started) state.start(now);
   while (!state.finished) {
+    // Between bursts the queue passes on what it holds, and hears from its peer.
+    const bool busy = state.engine.poll() != 0;
     const Clock::time_point resume = std::min(state.step(now), deadline);
     now = Clock::now();
-    if (resume > now + shortest_sleep) {
+    if (!busy && resume > now + shortest_sleep) {
       state.engine.wait(resume);
       now = Clock::now();
     }
@@ -251,14 +159,13 @@ void Sender::stop() noexcept {
 
 SenderStats Sender::stats() const noexcept {
   const State& state = *state_;
-  const net::FaultCounts& counts = state.plan.counts();
-  SenderStats stats{.sent = state.queue->sent(),
-                    .dropped = counts.dropped,
-                    .duplicated = counts.duplicated,
-                    .reordered = counts.reordered};
-  if (state.started) stats.seconds = Pacer::Seconds{state.latest - *state.started}.count();
+  SenderStats stats = state.feed->stats();
+  stats.sent = state.queue->sent();
+  if (state.started)
+    stats.seconds = std::chrono::duration<double>{state.latest - *state.started}.count();
   if (stats.seconds > 0) {
-    stats.gbps = 8e-9 * static_cast<double>(stats.sent * state.payload.bytes) / stats.seconds;
+    stats.gbps =
+        8e-9 * static_cast<double>(stats.sent) * state.feed->mean_payload_bytes() / stats.seconds;
   }
   return stats;
 }

@@ -221,6 +221,16 @@ TEST(Allocation, NoneFromACaptureOrAFileOfFrames) {
   }
 }
 
+TEST(Allocation, NoneInAReplay) {
+  const test::TemporaryFolder folder;
+  Sender{folder.path("in"), small_layout(), faulty}.run();
+  Sender sender = Sender::replay(folder.path("out"), folder.path("in"));
+  const std::size_t before = allocations;
+  sender.run();
+  EXPECT_EQ(allocations - before, 0U);
+  EXPECT_GT(sender.stats().sent, 1000U);
+}
+
 TEST(Allocation, NoneAtEitherEndOfUdp) {
   Receiver receiver{"udp://127.0.0.1:0",
                     small_layout(),

@@ -10,6 +10,8 @@
 #include <set>
 
 #include "stream/pattern.hpp"
+#include "support/capture_builder.hpp"
+#include "support/file_reading.hpp"
 #include "support/sockets.hpp"
 
 namespace headrace {
@@ -168,6 +170,42 @@ TEST_F(Sending, WaitsForASlowReader) {
   }
   EXPECT_TRUE(finished.get());
   expect_stream(packets, sender.stats(), pattern(1000));
+}
+
+TEST_F(Sending, FinishesABurstWhileItWaitsForTheNext) {
+  const Descriptor reader = make_pipe();
+  Layout layout = frames();
+  layout.payload.bytes = 1 << 20;  // More than a pipe holds.
+  layout.frame_bytes = layout.packet_bytes();
+  Sender sender{pipe, layout, {.gbps = 1e-9}};
+  Bytes part(1 << 20);
+  for (const auto deadline = in_good_time(); sender.stats().sent == 0;) {
+    ASSERT_LT(Clock::now(), deadline);
+    sender.run(Clock::now() + 1ms);
+    std::ignore = ::read(reader.get(), part.data(), part.size());
+  }
+}
+
+TEST_F(Sending, ReplaysACapturesPayloads) {
+  const std::vector payloads{test::random_bytes(900, 1), Bytes{}, test::random_bytes(1400, 2),
+                             test::random_bytes(1400, 3), test::random_bytes(7, 4)};
+  const std::string capture = folder.write("in", test::Pcap{}.file(test::udp_frames(9, payloads)));
+  const test::PlainSocket peer;
+  Sender sender = Sender::replay(peer.uri(), capture);
+  ASSERT_TRUE(sender.run(in_good_time()));
+  for (const Bytes& payload : payloads) EXPECT_EQ(peer.receive(), payload);
+  EXPECT_EQ(sender.stats().sent, 5U);
+  EXPECT_NEAR(sender.stats().gbps * sender.stats().seconds * 1e9 / 8, 3707, 0.01);
+
+  const auto replay = [&](const ReplayOptions& options) {
+    return [=, this] { Sender::replay(out, capture, options); };
+  };
+  EXPECT_THAT(replay({.count = 0}), throws_with("at least 1"));
+  EXPECT_THAT(replay({.speed = 0}), throws_with("speed of 0"));
+  EXPECT_THAT(replay({.speed = 2, .gbps = 1}), throws_with("two timings"));
+  EXPECT_THAT(replay({.packets_per_second = -1}), throws_with("rate above 0"));
+  EXPECT_THAT(replay({.max_pause = 0s}), throws_with("pause above 0"));
+  EXPECT_THAT([&] { Sender::replay(capture, capture); }, throws_with("it is the input"));
 }
 
 TEST_F(Sending, StopGivesUpOnAReaderThatTakesNothing) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -26,6 +27,23 @@ struct SenderOptions {
   net::Faults faults = {};
 };
 
+struct ReplayOptions {
+  /// The UDP destination port to take from the capture. Needed if it has several.
+  std::optional<std::uint16_t> port = {};
+  /// The replay ends after this many packets, this long, or with the capture.
+  std::optional<std::uint64_t> count = {};
+  std::optional<std::chrono::nanoseconds> duration = {};
+  /// At most one of these three. With none, packets keep the capture's own timing.
+  std::optional<double> speed = {};  ///< A multiple of that timing. Infinity: as fast as it can.
+  std::optional<double> gbps = {};   ///< Of payload.
+  std::optional<double> packets_per_second = {};
+  /// The longest wait for a packet's time, however far its time stamp jumps.
+  std::chrono::nanoseconds max_pause = std::chrono::seconds{10};
+  /// Longer payloads are left out. Without it a file is read once beforehand to find the longest,
+  /// and a pipe's may have 65507 bytes.
+  std::optional<std::size_t> max_payload_bytes = {};
+};
+
 struct SenderStats {
   std::uint64_t sent = 0;  ///< Handed to the transport: duplicates too, dropped ones not.
   std::uint64_t dropped = 0;
@@ -35,18 +53,24 @@ struct SenderStats {
   double gbps = 0;  ///< Sent payload over `seconds`.
 };
 
-/// Sends a stream of packets with a layout, counting from index 0. One thread at a time, but for
-/// `stop()`.
+/// Sends a stream of packets. One thread at a time, but for `stop()`.
 class Sender {
  public:
-  /// `destination` is `udp://HOST:PORT`, or a path (`-` for standard output). Throws SetupError.
+  /// Makes packets with a layout, counting from index 0. `destination` is a URI of
+  /// docs/transports.md, or a path (`-` for standard output). Throws SetupError.
   Sender(std::string_view destination, const Layout& layout, const SenderOptions& options = {});
+
+  /// Sends the UDP payloads of the capture at `path` (`-` for standard input), as they are. Throws
+  /// SetupError.
+  static Sender replay(std::string_view destination, const std::string& path,
+                       const ReplayOptions& options = {});
+
   Sender(Sender&& other) noexcept;
   Sender& operator=(Sender&& other) noexcept;
   ~Sender();
 
   /// Sends until the stream ends and returns true, or until `deadline` and returns false. Allocates
-  /// nothing. Throws Error.
+  /// nothing. Throws Error, after which `stats()` tells what was sent.
   bool run(Clock::time_point deadline = Clock::time_point::max());
 
   /// Ends the stream, after the packets that are held back. Safe on any thread and in a signal
@@ -59,6 +83,8 @@ class Sender {
 
  private:
   struct State;
+  explicit Sender(std::unique_ptr<State> state) noexcept;
+
   std::unique_ptr<State> state_;
 };
 
