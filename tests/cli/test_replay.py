@@ -4,9 +4,8 @@ import socket
 import struct
 import subprocess
 
-import pytest
-
 import harness
+import pytest
 import wire
 from harness import Background, Listener, check_ledger, run
 

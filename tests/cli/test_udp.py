@@ -8,9 +8,8 @@ import struct
 import sys
 from pathlib import Path
 
-import pytest
-
 import harness
+import pytest
 import wire
 from harness import Listener, check_ledger, receive, send
 from network import Network
