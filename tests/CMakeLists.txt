@@ -15,7 +15,7 @@ target_link_libraries(test_support PUBLIC
   headrace_internal nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 
 # One program for each layer: bin/test_LAYER.
-foreach(layer core net tasks compute stream jobs transports)
+foreach(layer core net tasks compute stream jobs bench transports)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(test_${layer} ${sources})

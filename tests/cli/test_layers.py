@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(
 
 # A layer may include itself and those of a lower level.
 LEVELS = {"core": 0, "net": 1, "compute": 1, "tasks": 1, "flow": 2, "stream": 3}
-LEVELS |= {"bench": 4, "jobs": 4, "cli": 5}
+LEVELS |= {"jobs": 4, "bench": 5, "cli": 6}
 PUBLIC = CHECKOUT / "include/headrace"
 PRIVATE = CHECKOUT / "src"
 
