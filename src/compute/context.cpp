@@ -6,21 +6,17 @@
 #include "compute/cpu_backend.hpp"
 #include "core/arithmetic.hpp"
 #include "core/host.hpp"
+#include "core/range.hpp"
 
 namespace headrace::compute {
 namespace {
 
-void require_range(std::string_view name, std::size_t value, std::size_t least, std::size_t most) {
-  if (value < least || value > most) {
-    throw SetupError(fmt::format("cannot make a compute context: {} is {}; choose {} to {}", name,
-                                 value, least, most));
-  }
-}
-
 std::unique_ptr<Backend> open_backend(const Device& device, const Config& config) {
-  require_range("depth", config.depth, 1, std::size_t{1} << 20);
-  require_range("max_placements", config.max_placements, 1, std::size_t{1} << 24);
-  require_range("staging_bytes", config.staging_bytes, 0, 4 * detail::gib);
+  detail::require_range("a compute context's depth", config.depth, 1, std::size_t{1} << 20);
+  detail::require_range("a compute context's max_placements", config.max_placements, 1,
+                        std::size_t{1} << 24);
+  detail::require_range("a compute context's staging_bytes", config.staging_bytes, 0,
+                        4 * detail::gib);
 
   if (&device.backend() == detail::host_device().get()) return open_cpu_backend(device, config);
   auto* const provider = dynamic_cast<Provider*>(&device.backend());

@@ -27,7 +27,6 @@ namespace compute {
 namespace {
 
 constexpr std::size_t max_samples = std::size_t{1} << 30;
-constexpr std::size_t max_fft_length = std::size_t{1} << 24;
 constexpr std::size_t weight_count = gemm_size * gemm_size;
 constexpr float largest_fp16 = 65504;
 

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compute/backend.hpp"
 #include "core/arithmetic.hpp"
-#include "core/text.hpp"
+#include "core/range.hpp"
 #include "stream/sequencer.hpp"
 
 namespace headrace::detail {
@@ -27,16 +28,8 @@ constexpr std::size_t max_lent_bytes = gib;
 constexpr std::size_t unlent_messages = 4;
 constexpr std::size_t max_reorder_depth = std::size_t{1} << 18;
 constexpr std::uint64_t max_max_gap = std::uint64_t{1} << 32;
-constexpr std::size_t max_fft_length = std::size_t{1} << 24;
 constexpr std::size_t max_held_windows = 4096;
 constexpr std::chrono::hours max_time{24 * 365 * 100};
-
-void require_range(std::string_view what, std::uint64_t value, std::uint64_t low,
-                   std::uint64_t high) {
-  if (value < low || value > high) {
-    throw SetupError(fmt::format("{} cannot be {}; choose {} to {}", what, value, low, high));
-  }
-}
 
 void require_time(std::string_view what, std::optional<std::chrono::nanoseconds> time) {
   if (time && (time->count() <= 0 || *time > max_time)) {
@@ -60,7 +53,7 @@ void check_options(const Layout& layout, const ReceiverOptions& options) {
                 min_reorder_depth, max_reorder_depth);
   require_range("the number of sources", options.max_sources, 1, max_max_sources);
   require_range("the largest gap", options.max_gap, 0, max_max_gap);
-  require_range("the FFT length", options.fft_length, 2, max_fft_length);
+  require_range("the FFT length", options.fft_length, 2, compute::max_fft_length);
   require_range("the number of held windows", options.held_windows, 1, max_held_windows);
   require_range("the packet count", options.count.value_or(1), 1, ~std::uint64_t{0});
   require_time("the idle time", options.idle_timeout);
