@@ -4,9 +4,11 @@
 #include <vector>
 
 #include "compute.hpp"
+#include "core/dma_buf.hpp"
 #include "core/module.hpp"
 #include "core/text.hpp"
 #include "dma.hpp"
+#include "dma_buf.hpp"
 #include "ipc.hpp"
 #include "nvml.hpp"
 #include "pinning.hpp"
@@ -23,6 +25,7 @@ std::string pci_address(int ordinal) {
 }
 
 class Gpu final : public detail::DeviceBackend,
+                  public detail::DmaBufExporter,
                   public compute::Provider,
                   public dma::Provider,
                   public sync::Provider {
@@ -88,6 +91,11 @@ class Gpu final : public detail::DeviceBackend,
                                          std::size_t size_bytes) override {
     const CurrentGpu current{ordinal_};
     return cuda::open_shared(handle, size_bytes);
+  }
+
+  detail::Descriptor export_dma_buf(std::span<std::byte> memory) override {
+    const CurrentGpu current{ordinal_};
+    return cuda::export_dma_buf(memory);
   }
 
   std::unique_ptr<detail::Executor> open_dma(const Device& device, NativeStream& stream) override {

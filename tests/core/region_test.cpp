@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/dma_buf.hpp"
 #include "core/host.hpp"
 #include "support/support.hpp"
 
@@ -152,6 +153,26 @@ TEST_P(Regions, TakeHugePagesOrSayHowToReserveThem) {
 }
 
 HEADRACE_ON_EVERY_DEVICE(Regions);
+
+TEST(DmaBuf, HostMemoryHasNone) {
+  const Region region = Region::allocate(4096, open_device("cpu"), MemoryKind::device);
+  EXPECT_THAT([&] { detail::export_dma_buf(region); }, throws_with("host memory"));
+}
+
+TEST(DmaBuf, CoversAGpusRegionOrSaysWhatIsMissing) {
+  if (const auto reason = test::why_no_device("cuda:0")) HEADRACE_SKIP("cuda", *reason);
+  const Device gpu = open_device("cuda:0");
+  const Region odd = Region::allocate(100, gpu, MemoryKind::device);
+  EXPECT_THAT([&] { detail::export_dma_buf(odd); }, throws_with("whole pages"));
+  const Region region = Region::allocate(detail::dma_buf_granule_bytes, gpu, MemoryKind::device);
+  try {
+    EXPECT_EQ(::lseek(detail::export_dma_buf(region).get(), 0, SEEK_END),
+              static_cast<off_t>(detail::dma_buf_granule_bytes));
+  } catch (const SetupError& error) {
+    EXPECT_THAT(error.what(), testing::HasSubstr("split=host"));
+    std::puts(error.what());
+  }
+}
 
 TEST(Buffer, GrowsIntoItsRoomAndNoFurther) {
   static_assert(std::is_trivially_copyable_v<Buffer> && sizeof(Buffer) <= 32);
