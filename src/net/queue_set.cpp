@@ -36,6 +36,9 @@ void add_once(std::vector<std::string>& list, const std::string& text) {
 
 QueueSet::QueueSet(Engine& engine, const Device& device, std::string_view first,
                    std::span<const std::string> others, const RxOptions& options) {
+  if (std::ranges::count(others, "-") + (first == "-" ? 1 : 0) > 1) {
+    throw SetupError("cannot merge standard input with itself, and '-' is given twice; keep one");
+  }
   add(engine, device, first, options);
   for (const std::string& source : others) add(engine, device, source, options);
   for (const auto& queue : queues_) pointers_.push_back(queue.get());

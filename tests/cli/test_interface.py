@@ -47,7 +47,8 @@ def test_help_has_examples_that_parse(command):
         ("receive x", ["--layout", "required"]),
         ("receive x --layout", ["--layout", "receive --help"]),
         ("receive --layuot bench x", ["'--layuot'", "did you mean '--layout'"]),
-        ("receive x y --layout bench", ["'y'", "receive --help"]),
+        ("send x y --layout bench", ["'y'", "send --help"]),
+        ("receive - - --layout bench", ["standard input", "twice"]),
         ("receive x --layout bench --port 1 --port 2", ["--port", "more than once"]),
         ("receive x --layout bench --output --fail-on-loss", ["--output FILE"]),
         ("receive x --layout bench --fail-on-loss=false", ["fail-on-loss"]),
@@ -58,7 +59,7 @@ def test_help_has_examples_that_parse(command):
         ("receive mem:// --layout bench --reorder-depth 3", ["reorder depth", "4 to"]),
         ("receive mem:// --layout bench --window-packets 99999999999", ["window", "1 to"]),
         ("receive mem:// --layout bench --workload-batch-bytes 0", ["batch bytes"]),
-        ("receive --layout bench -- x --count", ["no use for", "'--count'"]),
+        ("send --layout bench -- x --count", ["no use for", "'--count'"]),
         ("devices demo", ["'demo'"]),
     ],
 )

@@ -1,0 +1,93 @@
+"""Several sources merged into a stream, and several streams in a source."""
+
+import hashlib
+import json
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+import wire
+from harness import Listener, check_ledger, receive, run
+
+MARKER_IS_SOURCE = "[source]\noffset = 4\nbytes = 1\n"
+
+
+def packet_of(source, index):
+    return index.to_bytes(4, "big") + bytes([source]) + wire.payload(1000 * source + index)
+
+
+def payloads_of(source, indexes, lost=()):
+    return wire.payloads([1000 * source + i for i in indexes], [1000 * source + i for i in lost])
+
+
+def test_two_captures_mend_each_other(layout, device):
+    paths = [
+        wire.write_capture((wire.packet(i) for i in range(3000) if i % step != 1), f"{step}.pcap")
+        for step in (7, 11)
+    ]
+    arguments = ("--output", "out", "--window-packets", 16, "--reorder-depth", 4)
+    result = receive(paths[0], layout, paths[1], *arguments, "--device", device).succeeded().result
+    lost = range(1, 3000, 77)
+    both = sum(i % 7 != 1 and i % 11 != 1 for i in range(3000))
+    check_ledger(result, placed=3000 - len(lost), lost=len(lost), duplicate=both)
+    assert Path("out").read_bytes() == wire.payloads(range(3000), lost)
+    assert result["source"] == "7.pcap and 11.pcap"
+    assert result["queue_0_received"] == sum(i % 7 != 1 for i in range(3000))
+
+
+def test_no_output_overwrites_a_merged_source(layout, capture):
+    other = wire.write_capture([wire.packet(0)], "other.pcap")
+    receive(capture, layout, other, "--output", other).failed(2, "overwrite")
+
+
+def test_each_source_has_its_own_ledger_and_files(device):
+    layout = wire.write_layout(more=MARKER_IS_SOURCE)
+    packets = [packet_of(s, i) for i in range(40) for s in (9, 2) if (s, i) != (2, 17)]
+    files = ("--output", "out.raw", "--mask", "{source}.npy", "--window-packets", 8)
+    done = receive(wire.write_capture([*packets, b"x"]), layout, *files, "--device", device)
+    first, second = done.succeeded().envelope["results"]
+    assert (first["stream"], second["stream"]) == ("9", "2")
+    check_ledger(first, placed=40, malformed=1)
+    check_ledger(second, placed=39, lost=1)
+    assert Path("out-9.raw").read_bytes() == payloads_of(9, range(40))
+    assert Path("out-2.raw").read_bytes() == payloads_of(2, range(40), lost=[17])
+    assert np.flatnonzero(~np.load("2.npy")).tolist() == [17]
+    assert len(list(Path().iterdir())) == 6
+    receive("in.pcap", layout, "--fail-on-loss").failed(3, "lost 1")
+
+
+@pytest.mark.parametrize(("path", "words"), [("-", "standard output"), ("no/out", "folder")])
+def test_a_bad_path_for_sources_is_refused_at_once(capture, path, words):
+    layout = wire.write_layout(more=MARKER_IS_SOURCE)
+    arguments = ("receive", capture, "--layout", layout, "--output", path)
+    run(*arguments).failed(2, words)
+
+
+def test_the_threads_of_a_real_vdif_file(captures):
+    answers = json.loads((captures / "answers.json").read_text())
+    (answer,) = (entry for entry in answers if entry["file"] == "vdif-threads.vdif")
+    text = (captures / answer["layout"]).read_text()
+    Path("all.toml").write_text(text.replace("[[match]]", "[source]").replace("equals = 3", ""))
+    done = receive(captures / answer["file"], "all.toml", "--output", "out", "--window-packets", 4)
+    results = done.succeeded().envelope["results"]
+    assert sorted(result["stream"] for result in results) == list("01234567")
+    for result in results:
+        check_ledger(result, placed=2)
+    assert hashlib.sha256(Path("out-3").read_bytes()).hexdigest() == answer["sha256"]
+
+
+def test_queues_on_threads_feed_a_stream_for_each_sender():
+    layout = wire.write_layout(more='[source]\naddress = "sender"\n')
+    arguments = ("--count", 600, "--output", "out", "--window-packets", 8, "--json", "-")
+    with Listener(layout, *arguments, source="udp://127.0.0.1:0?queues=3") as listener:
+        for source in range(1, 7):
+            with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+                sender.bind((f"127.0.0.{source}", 0))
+                for index in range(100):
+                    sender.sendto(packet_of(source, index), ("127.0.0.1", listener.port))
+        results = listener.finish().succeeded().envelope["results"]
+    assert sorted(result["stream"] for result in results) == [f"127.0.0.{n}" for n in range(1, 7)]
+    assert sum(results[0][f"queue_{queue}_received"] for queue in range(3)) == 600
+    for source in range(1, 7):
+        assert Path(f"out-127.0.0.{source}").read_bytes() == payloads_of(source, range(100))
