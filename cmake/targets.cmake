@@ -21,6 +21,16 @@ if(HEADRACE_SANITIZE)
   add_link_options(-fsanitize=${HEADRACE_SANITIZE})
 endif()
 
+# headrace_precompile(TARGET [HEADER]...) parses what nearly every file includes only once. A
+# compiler cache does better without that.
+function(headrace_precompile target)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(${target} PRIVATE
+      <algorithm> <array> <atomic> <chrono> <functional> <map> <memory> <optional> <span> <string>
+      <vector> <fmt/format.h> ${ARGN})
+  endif()
+endfunction()
+
 # The library with its private headers, for modules, the command line, tests and benchmarks.
 add_library(headrace_internal INTERFACE)
 target_include_directories(headrace_internal INTERFACE ${PROJECT_SOURCE_DIR}/src)

@@ -10,6 +10,8 @@ target_link_libraries(headrace PRIVATE
   fmt::fmt hwy::hwy nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
   Threads::Threads ${CMAKE_DL_LIBS})
 
+headrace_precompile(headrace)
+
 # Each task library names its own dependencies.
 file(GLOB task_libraries CONFIGURE_DEPENDS tasks/*/dependencies.cmake)
 foreach(dependencies ${task_libraries})
