@@ -4,6 +4,9 @@ add_executable(bench_udp udp.cpp udp_peers.cpp)
 target_link_libraries(bench_udp PRIVATE headrace_internal CLI11::CLI11)
 add_dependencies(bench_udp headrace_modules)
 
+add_executable(bench_pacing pacing.cpp udp_peers.cpp)
+target_link_libraries(bench_pacing PRIVATE headrace_internal)
+
 # It calls the task libraries' dependencies directly too.
 add_executable(bench_tasks tasks.cpp tasks_codecs.cpp tasks_core.cpp tasks_crypto.cpp)
 target_link_libraries(bench_tasks PRIVATE
