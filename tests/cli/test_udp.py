@@ -57,6 +57,15 @@ def test_a_stream_crosses_the_link(network, layout, host, receiving, sending):
         expect_payloads(listener, range(200))
 
 
+def test_one_flow_through_several_queues_makes_one_stream(network, layout):
+    with listen(network, layout, "udp://10.77.0.2:0?queues=2&spread=packet", 200) as listener:
+        send_payloads(
+            network.tx, f"udp://10.77.0.2:{listener.port}?offload=off", layout, range(200)
+        )
+        assert listener.finish().succeeded().result["placed"] == 200
+    assert harness.written("out") == wire.payloads(range(200))
+
+
 def test_a_group_follows_its_route(network, layout):
     for side in network.tx, network.rx:
         side.run(f"ip route add 239.0.0.0/8 dev {side.interface}")
