@@ -1,5 +1,6 @@
 """`send --replay`."""
 
+import json
 import socket
 import struct
 import subprocess
@@ -137,3 +138,15 @@ def test_bad_input_leaves_the_destination_alone(capture):
     run("send", "out").failed(2, "--layout or --replay")
     run("send", "out", "--layout", "bench", "--count", 1, "--speed", 2).failed(2, "--speed")
     assert harness.written("out") == b"old"
+
+
+def test_a_peer_that_leaves_ends_it_with_a_report():
+    capture = wire.write_capture(map(wire.packet, range(1000)))
+    arguments = ("send", "-", "--replay", capture, "--rate", "20pps", "--json", "report.json")
+    with Background(*arguments) as sender:
+        harness.read_until(sender.process.stdout.fileno(), wire.packet(1))
+        sender.process.stdout.close()
+        assert sender.process.wait(harness.TIMEOUT_SECONDS) == 1
+    report = json.loads(harness.written("report.json"))
+    assert "Broken pipe" in report["error"]
+    assert 2 <= report["results"][0]["sent"] < 1000
