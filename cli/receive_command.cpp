@@ -1,5 +1,3 @@
-#include <cstdint>
-#include <limits>
 #include <utility>
 
 #include "command.hpp"
@@ -12,11 +10,6 @@
 
 namespace headrace::cli {
 namespace {
-
-std::uint16_t parse_port(std::string_view text, std::string_view what) {
-  return static_cast<std::uint16_t>(
-      jobs::parse_count(text, what, 1, std::numeric_limits<std::uint16_t>::max()));
-}
 
 class ReceiveCommand final : public Command {
  public:
@@ -62,7 +55,7 @@ class ReceiveCommand final : public Command {
          {"--layout", "LAYOUT", "A TOML file that describes the packets, or a preset: bench",
           store(options_.layout), true},
          {"--port", "PORT", "The UDP destination port to take from a capture, xdp:// or dpdk://",
-          store(receiver_.port, parse_port)},
+          store(receiver_.port, jobs::parse_port)},
          {"--max-sources", "N", "The most streams that the layout's [source] tells apart (8)",
           store(receiver_.max_sources, jobs::parse_positive)}}};
   }

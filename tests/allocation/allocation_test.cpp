@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <thread>
 
+#include "core/cores.hpp"
 #include "headrace/core/fault_device.hpp"
 #include "headrace/core/graph.hpp"
 #include "headrace/headrace.hpp"
@@ -200,6 +201,22 @@ TEST(Allocation, NoneFromMemoryWithAnyWorkload) {
   }
 }
 
+TEST(Allocation, NoneWithThreadsMergedInputsSplitPacketsOrLargeMessages) {
+  const std::string faults = "count=2000&drop=0.02&reorder=0.1";
+  const std::string core = std::to_string(detail::allowed_cores().back());
+  Layout layout = small_layout();
+  Receiver merged{"mem://?cores=" + core + "&" + faults,
+                  layout,
+                  {.window_packets = 100, .merge_with = {"mem://?seed=2&split=device&" + faults}}};
+  EXPECT_EQ(allocations_of(merged), 0U);
+  EXPECT_GT(merged.stats().ledger.duplicate, 1000U);
+
+  layout = {.payload = {0, 1 << 16, SampleType::raw}};
+  Receiver large{"mem://?count=200", layout, {.window_packets = 1}};
+  EXPECT_EQ(allocations_of(large), 0U);
+  EXPECT_EQ(large.stats().uncopied_windows, 200U);
+}
+
 TEST(Allocation, NoneThroughGapsAndRestarts) {
   // At this depth the faults put many packets out of reach, so the stream keeps moving.
   Receiver receiver{"mem://?count=20000&drop=0.7&reorder=0.1",
@@ -285,16 +302,14 @@ TEST(Allocation, NoneForAWindowWrittenToFiles) {
         {.source = "mem://",
          .layout = "bench",
          .receiver = {.workload = Workload::fft, .window_packets = 2, .count = packets},
-         .output = folder.path("out"),
-         .mask = folder.path("mask.npy"),
-         .results = folder.path("results.npy")},
+         .files = {folder.path("out"), folder.path("mask.npy"), folder.path("results.npy")}},
         claims};
     Unheard messages;
     const std::size_t before = allocations;
     const bool ok = job.run(messages, [](const StreamStats& /*stats*/) {}).ok();
     const std::size_t count = allocations - before;
     EXPECT_TRUE(ok);
-    EXPECT_EQ(job.summary().stats.windows, packets / 2);
+    EXPECT_EQ(job.summaries().front().stats.windows, packets / 2);
     return count;
   };
   const std::size_t for_few = allocations_for(20);
