@@ -9,7 +9,6 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <cstring>
 #include <future>
 #include <map>
 #include <mutex>
@@ -55,11 +54,7 @@ std::mutex mutex;
 class Server {
  public:
   Server() {
-    const SocketName name{name_};
-    if (!listener_ || ::bind(listener_.get(), name.get(), name.size_bytes) != 0 ||
-        ::listen(listener_.get(), SOMAXCONN) != 0) {
-      fail("listen on a unix socket");
-    }
+    if (!listener_) fail("listen on a unix socket");
     std::future<int> error = start_error_.get_future();
     std::thread thread = start_quiet_thread([this] {
       const bool held = hold_life();
@@ -124,7 +119,7 @@ class Server {
       std::erase_if(silent, [&](const Descriptor& one) { return answer(one.get()); });
       if (watched.front().revents == 0) continue;
 
-      Descriptor next{::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
+      Descriptor next = accept_unix(listener_.get());
       if (!next) {
         std::this_thread::sleep_for(std::chrono::milliseconds{10});  // No file is to be had now.
       } else if (!answer(next.get())) {
@@ -171,25 +166,13 @@ class Server {
   }
 
   static void send(int connection, Reply reply, std::span<const int> files = {}) noexcept {
-    iovec part{&reply, sizeof reply};
-    msghdr message{.msg_iov = &part, .msg_iovlen = 1};
-    alignas(cmsghdr) std::array<char, CMSG_SPACE(attachments * sizeof(int))> control{};
-    if (!files.empty()) {
-      message.msg_control = control.data();
-      message.msg_controllen = CMSG_SPACE(files.size_bytes());
-      auto* const header = reinterpret_cast<cmsghdr*>(control.data());
-      header->cmsg_len = CMSG_LEN(files.size_bytes());
-      header->cmsg_level = SOL_SOCKET;
-      header->cmsg_type = SCM_RIGHTS;
-      std::memcpy(CMSG_DATA(header), files.data(), files.size_bytes());
-    }
-    ::sendmsg(connection, &message, MSG_NOSIGNAL);
+    send_with_files(connection, std::as_bytes(std::span{&reply, 1}), files);
   }
 
   Ticket::Random name_ = unguessable();
   Memory board_ = allocate_pages(sizeof(ExportBoard), {.shareable = true});
   Descriptor board_to_read_ = duplicate_for_export(board_.file.get(), Access::read_only);
-  Descriptor listener_{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+  Descriptor listener_ = listen_unix(socket_name(name_));
   std::promise<int> start_error_;
   robust_list_head held_{};
   robust_list life_entry_{};

@@ -15,19 +15,12 @@ std::uint64_t Ticket::expected_checksum() const noexcept {
   return sum;
 }
 
-// A path that starts with a zero names no file, and goes with its socket.
-SocketName::SocketName(const Ticket::Random& name) {
-  const char* const end =
-      fmt::format_to(&address.sun_path[1], "headrace-export-{:016x}{:016x}", name[0], name[1]);
-  size_bytes = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address));
+std::string socket_name(const Ticket::Random& name) {
+  return fmt::format("headrace-export-{:016x}{:016x}", name[0], name[1]);
 }
 
 bool admits_peer(Users users, int connection) noexcept {
-  if (users == Users::any) return true;
-  ucred peer{};
-  socklen_t size_bytes = sizeof peer;
-  return ::getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size_bytes) == 0 &&
-         peer.uid == ::geteuid();
+  return users == Users::any || peer_credentials(connection).uid == ::geteuid();
 }
 
 }  // namespace headrace::detail

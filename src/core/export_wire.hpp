@@ -1,15 +1,14 @@
 #pragma once
 
-#include <sys/socket.h>
-#include <sys/un.h>
-
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <type_traits>
 
 #include "core/device_backend.hpp"
+#include "core/unix_socket.hpp"
 #include "headrace/core/export.hpp"
 
 // An importer connects to the exporter's abstract socket and sends the ticket. It gets one reply,
@@ -48,6 +47,7 @@ static_assert(std::has_unique_object_representations_v<Ticket> &&
 
 /// The files attached to a grant, in order. Device memory has the first two, host memory three.
 enum Attachment : std::uint8_t { board_file, lifeline_pipe, memory_file, bell_file, attachments };
+static_assert(attachments == max_attached_files);
 
 /// Memory that a process shares, read-only, with all who import from it.
 struct ExportBoard {
@@ -57,13 +57,7 @@ struct ExportBoard {
   std::array<std::atomic<std::uint64_t>, Export::max_open> serials;
 };
 
-struct SocketName {
-  explicit SocketName(const Ticket::Random& name);
-  const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&address); }
-
-  sockaddr_un address{.sun_family = AF_UNIX};
-  socklen_t size_bytes = 0;
-};
+std::string socket_name(const Ticket::Random& name);
 
 /// Whether `users` allows the process at the other end of a connection.
 bool admits_peer(Users users, int connection) noexcept;

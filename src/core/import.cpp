@@ -72,10 +72,9 @@ Ticket read_ticket(std::span<const std::byte> descriptor) {
 }
 
 Descriptor connect_to(const Ticket& ticket, Clock::time_point deadline) {
-  Descriptor connection{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+  Descriptor connection = open_unix_socket();
   if (!connection) fail_here(error_text());
-  const SocketName name{ticket.socket_name};
-  while (::connect(connection.get(), name.get(), name.size_bytes) != 0) {
+  while (!connect_unix(connection.get(), socket_name(ticket.socket_name))) {
     if (errno != EAGAIN) refuse(Status::peer_gone, ended);
     if (Clock::now() >= deadline) refuse(Status::peer_gone, silent);
     std::this_thread::sleep_for(milliseconds{1});  // Its backlog is full, which poll cannot watch.
@@ -97,27 +96,14 @@ Grant receive(int connection, Clock::time_point deadline) {
     if (left <= 0) refuse(Status::peer_gone, silent);
   }
   Grant grant;
-  iovec part{&grant.reply, sizeof grant.reply};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(attachments * sizeof(int))> control{};
-  msghdr message{.msg_iov = &part,
-                 .msg_iovlen = 1,
-                 .msg_control = control.data(),
-                 .msg_controllen = control.size()};
-  const ssize_t size = ::recvmsg(connection, &message, MSG_CMSG_CLOEXEC);
-  if (size < 0) refuse(Status::peer_gone, ended);
-  if (const cmsghdr* const header = CMSG_FIRSTHDR(&message);
-      header != nullptr && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS) {
-    std::vector<int> files((header->cmsg_len - CMSG_LEN(0)) / sizeof(int));
-    std::memcpy(files.data(), CMSG_DATA(header), files.size() * sizeof(int));
-    for (const int file : files) grant.files.emplace_back(file);
-  }
-  if (size == 0) refuse(Status::peer_gone, ended);
-  if (size != sizeof grant.reply || (message.msg_flags & MSG_TRUNC) != 0) {
-    refuse_reply("the reply has the wrong size");
-  }
-  if ((message.msg_flags & MSG_CTRUNC) != 0 && grant.files.size() < attachments) {
-    fail_here("too many files are open");
-  }
+  grant.files.resize(attachments);
+  const auto [size, files, files_cut] =
+      receive_with_files(connection, std::as_writable_bytes(std::span{&grant.reply, 1}),
+                         std::span{grant.files}.first<attachments>());
+  grant.files.resize(files);
+  if (size <= 0) refuse(Status::peer_gone, ended);
+  if (size != sizeof grant.reply) refuse_reply("the reply has the wrong size");
+  if (files_cut && files < attachments) fail_here("too many files are open");
   return grant;
 }
 

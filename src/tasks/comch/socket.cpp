@@ -2,40 +2,27 @@
 
 #include <fmt/format.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
-#include <algorithm>
 #include <array>
 #include <climits>
 
 #include "core/text.hpp"
+#include "core/unix_socket.hpp"
 
 namespace headrace::comch {
 namespace {
 
-// The leading zero selects the abstract namespace, where a name ends with its socket.
-constexpr std::string_view name_prefix{"\0headrace/comch/", 16};
-static_assert(name_prefix.size() + max_name_bytes <= sizeof sockaddr_un::sun_path);
+constexpr std::string_view name_prefix = "headrace/comch/";
+static_assert(name_prefix.size() + max_name_bytes <= detail::max_unix_name_bytes);
 static_assert(Chain::max_segments <= IOV_MAX);
 
-class Address {
- public:
-  explicit Address(std::string_view name)
-      : size_bytes_(offsetof(sockaddr_un, sun_path) + name_prefix.size() + name.size()) {
-    if (name.empty() || name.size() > max_name_bytes) {
-      throw SetupError(fmt::format("cannot name a channel {}: that is {} bytes; give 1 to {}",
-                                   detail::quote(name), name.size(), max_name_bytes));
-    }
-    std::ranges::copy(name, std::ranges::copy(name_prefix, address_.sun_path).out);
+std::string address_of(std::string_view name) {
+  if (name.empty() || name.size() > max_name_bytes) {
+    throw SetupError(fmt::format("cannot name a channel {}: that is {} bytes; give 1 to {}",
+                                 detail::quote(name), name.size(), max_name_bytes));
   }
-
-  const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&address_); }
-  socklen_t size_bytes() const noexcept { return static_cast<socklen_t>(size_bytes_); }
-
- private:
-  sockaddr_un address_{.sun_family = AF_UNIX};
-  std::size_t size_bytes_;
-};
+  return std::string{name_prefix}.append(name);
+}
 
 /// A packet has to fit the send buffer, whose default size the system may have lowered.
 void make_room(int socket) noexcept {
@@ -43,13 +30,9 @@ void make_room(int socket) noexcept {
   ::setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
 }
 
-detail::Descriptor open_socket() {
-  detail::Descriptor socket{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-  if (!socket) {
-    throw SetupError(
-        fmt::format("cannot open a channel's socket: {}; check `ulimit -n`", detail::error_text()));
-  }
-  return socket;
+[[noreturn]] void cannot_open() {
+  throw SetupError(
+      fmt::format("cannot open a channel's socket: {}; check `ulimit -n`", detail::error_text()));
 }
 
 /// A checked chain, as the kernel takes it.
@@ -112,10 +95,9 @@ Packet receive_into(int socket, std::span<std::byte> to, int flags) noexcept {
 }  // namespace
 
 detail::Descriptor listen_at(std::string_view name) {
-  const Address address{name};
-  detail::Descriptor socket = open_socket();
-  if (::bind(socket.get(), address.get(), address.size_bytes()) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0) {
+  detail::Descriptor socket = detail::listen_unix(address_of(name));
+  if (!socket) {
+    if (errno == EMFILE || errno == ENFILE) cannot_open();
     const std::string why = errno == EADDRINUSE ? "the name is in use" : detail::error_text();
     throw SetupError(
         fmt::format("cannot serve the channel {}: {}; choose another name, or see who holds it "
@@ -126,15 +108,16 @@ detail::Descriptor listen_at(std::string_view name) {
 }
 
 detail::Descriptor connect_to(std::string_view name, bool allow_other_users) {
-  const Address address{name};
+  const std::string address = address_of(name);
   const auto refuse = [&](const std::string& why) {
     throw SetupError(fmt::format("cannot connect to the channel {}: {}", detail::quote(name), why));
   };
-  detail::Descriptor socket = open_socket();
+  detail::Descriptor socket = detail::open_unix_socket();
+  if (!socket) cannot_open();
   // The kernel picks an address, by which the server knows an empty message.
   const sockaddr any{.sa_family = AF_UNIX};
   if (::bind(socket.get(), &any, sizeof any.sa_family) != 0 ||
-      ::connect(socket.get(), address.get(), address.size_bytes()) != 0) {
+      !detail::connect_unix(socket.get(), address)) {
     if (errno == ECONNREFUSED) refuse("no server has that name; start the server first");
     if (errno == EAGAIN) refuse("too many clients wait for its server; try again later");
     refuse(detail::error_text() + "; check the system's security policy");
@@ -147,15 +130,13 @@ detail::Descriptor connect_to(std::string_view name, bool allow_other_users) {
 }
 
 detail::Descriptor accept_from(int listener) noexcept {
-  detail::Descriptor socket{::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+  detail::Descriptor socket = detail::accept_unix(listener);
   if (socket) make_room(socket.get());
   return socket;
 }
 
 Peer peer_of(int socket) noexcept {
-  ucred credentials{.uid = static_cast<uid_t>(-1)};
-  socklen_t bytes = sizeof credentials;
-  ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes);
+  const ucred credentials = detail::peer_credentials(socket);
   return {.process = credentials.pid, .user = credentials.uid};
 }
 
