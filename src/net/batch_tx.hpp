@@ -28,7 +28,7 @@ class BatchTx : public TxQueue {
     status_ = push();
   }
 
-  Status flush() noexcept final {
+  Status flush() noexcept override {
     send({});
     return push_pending();
   }
@@ -40,6 +40,14 @@ class BatchTx : public TxQueue {
         headroom_bytes_(headroom_bytes),
         stride_(headroom_bytes + packet_bytes),
         memory_(frames * stride_) {}
+
+  Clock::time_point prepare_to_sleep() noexcept override {
+    return status_ == Status::again ? wake_when_writable(descriptor()) : never;
+  }
+
+  void halt() noexcept override {
+    if (status_ == Status::again) status_ = Status::ok;
+  }
 
   /// Replaces the batch, which may be empty.
   virtual void stage(std::span<const Frame> frames) noexcept = 0;
@@ -57,14 +65,6 @@ class BatchTx : public TxQueue {
 
   std::size_t progress() final {
     return status_ == Status::again && push_pending() != Status::again ? 1 : 0;
-  }
-
-  Clock::time_point prepare_to_sleep() noexcept final {
-    return status_ == Status::again ? wake_when_writable(descriptor()) : never;
-  }
-
-  void halt() noexcept final {
-    if (status_ == Status::again) status_ = Status::ok;
   }
 
   std::size_t headroom_bytes_;

@@ -46,6 +46,8 @@ struct Transport {
 
 constexpr auto transports = std::to_array<Transport>({
     {"udp", "udp://HOST:PORT", open_udp_rx, open_udp_tx},
+    {"tcp", "tcp://HOST:PORT", open_one<open_tcp_rx>, open_tcp_tx},
+    {"shm", "shm://NAME", open_one<open_shm_rx>, open_shm_tx},
     {"xdp", "xdp://IFACE", open_module_rx, open_module_tx, true},
     {"dpdk", "dpdk://PORT", open_module_rx, open_module_tx, true},
     {"rdma", "rdma://HOST:PORT", open_module_rx, open_module_tx},

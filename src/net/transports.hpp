@@ -35,6 +35,14 @@ std::unique_ptr<RxQueue> open_file_rx(Engine& engine, const Device& device, Uri&
                                       const RxOptions& options);
 std::unique_ptr<TxQueue> open_file_tx(Engine& engine, Uri& uri, const TxOptions& options);
 
+std::unique_ptr<RxQueue> open_tcp_rx(Engine& engine, const Device& device, Uri& uri,
+                                     const RxOptions& options);
+std::unique_ptr<TxQueue> open_tcp_tx(Engine& engine, Uri& uri, const TxOptions& options);
+
+std::unique_ptr<RxQueue> open_shm_rx(Engine& engine, const Device& device, Uri& uri,
+                                     const RxOptions& options);
+std::unique_ptr<TxQueue> open_shm_tx(Engine& engine, Uri& uri, const TxOptions& options);
+
 std::unique_ptr<RxQueue> open_memory_rx(Engine& engine, const Device& device, Uri& uri,
                                         const RxOptions& options);
 

@@ -170,7 +170,7 @@ INSTANTIATE_TEST_SUITE_P(Over, Streams, testing::ValuesIn(every_bed_on({"cpu", "
 using LargeMessages = Streams;
 
 TEST_P(LargeMessages, EveryWorkloadGivesTheRightResults) {
-  check_every_workload({large_payload_bytes, 2, "cf32le"}, 2,
+  check_every_workload({large_payload_bytes, 2, "cf32le", /*counted=*/false}, 2,
                        {.workload_batch_bytes = 1 << 20, .reorder_depth = 4});
 }
 

@@ -30,14 +30,15 @@ inline bool same(std::span<const std::byte> left, std::span<const std::byte> rig
 /// A layout, and payloads for a sender to repeat, in files that another process can read.
 class Material {
  public:
-  Material(std::size_t bytes, std::size_t payloads, std::string_view samples = "f32le")
+  Material(std::size_t bytes, std::size_t payloads, std::string_view samples = "f32le",
+           bool counted = true)
       : payload_bytes(bytes),
         floats(random_floats(payloads * bytes / sizeof(float), 1)),
         input_path(folder_.write("input", std::as_bytes(std::span{floats}))),
-        layout_path(
-            folder_.write("layout.toml", fmt::format("[counter]\noffset = 0\nbytes = 8\n[payload]\n"
-                                                     "offset = {}\nbytes = {}\nsamples = \"{}\"\n",
-                                                     bed_header_bytes, bytes, samples))) {}
+        layout_path(folder_.write(
+            "layout.toml", fmt::format("{}[payload]\noffset = {}\nbytes = {}\nsamples = \"{}\"\n",
+                                       counted ? "[counter]\noffset = 0\nbytes = 8\n" : "",
+                                       bed_header_bytes, bytes, samples))) {}
 
   std::span<const std::byte> payload(std::uint64_t index) const {
     const auto all = std::as_bytes(std::span{floats});
