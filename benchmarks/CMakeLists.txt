@@ -12,6 +12,9 @@ add_executable(bench_tasks tasks.cpp tasks_codecs.cpp tasks_core.cpp tasks_crypt
 target_link_libraries(bench_tasks PRIVATE
   headrace_internal crypto deflate isal lz4 zstd)
 
+add_executable(bench_tcp tcp.cpp udp_peers.cpp)
+target_link_libraries(bench_tcp PRIVATE headrace_internal CLI11::CLI11)
+
 if(CUDAToolkit_FOUND)
   add_executable(bench_gpu gpu.cpp gpu_check.cu)
   target_compile_options(bench_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
