@@ -248,10 +248,9 @@ TEST(Allocation, NoneInAReplay) {
   EXPECT_GT(sender.stats().sent, 1000U);
 }
 
-TEST(Allocation, NoneAtEitherEndOfUdp) {
-  Receiver receiver{"udp://127.0.0.1:0",
-                    small_layout(),
-                    {.window_packets = 64, .idle_timeout = 1ms, .stop_on_idle = 500ms}};
+void expect_none_at_either_end(const std::string& source) {
+  Receiver receiver{
+      source, small_layout(), {.window_packets = 64, .idle_timeout = 1ms, .stop_on_idle = 500ms}};
   SenderOptions paced = faulty;
   paced.gbps = 0.05;
   Sender sender{receiver.report().source, small_layout(), paced};
@@ -261,7 +260,13 @@ TEST(Allocation, NoneAtEitherEndOfUdp) {
     sender.run();
   }};
   while (!ready) std::this_thread::yield();
-  EXPECT_EQ(allocations_of(receiver), 0U);
+  EXPECT_EQ(allocations_of(receiver), 0U) << source;
+}
+
+TEST(Allocation, NoneAtEitherEndOfUdpTcpOrSharedMemory) {
+  expect_none_at_either_end("udp://127.0.0.1:0");
+  expect_none_at_either_end("tcp://127.0.0.1:0");
+  expect_none_at_either_end("shm://allocation-" + std::to_string(::getpid()));
 }
 
 TEST(Allocation, NoneForLeasesCopiesAndSyncTasks) {

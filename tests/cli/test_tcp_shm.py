@@ -114,8 +114,9 @@ def test_both_ends_notice_a_link_that_goes_silent(layout, network):
         endless_sender(listener.uri + "?timeout=2", layout, side=network.tx) as sender,
     ):
         wait_until(lambda: written("out"))
-        for side in network.tx, network.rx:
-            side.run(f"ip link set {side.interface} address 02:00:00:00:01:{side.mac[-2:]}")
+        for side, peer in (network.tx, network.rx), (network.rx, network.tx):
+            nowhere = "lladdr 02:00:00:00:00:99"
+            side.run(f"ip neighbour replace {peer.address} {nowhere} dev {side.interface}")
         assert listener.finish().failed(1, "stopped answering", "timeout=2").result["placed"] > 0
         sender.finish().failed(1, "stopped answering")
 

@@ -60,6 +60,7 @@ class ShmRx final : public RxQueue {
   }
 
   const Region& pool() const noexcept override { return pool_; }
+  bool chains() const noexcept override { return false; }
   bool live() const noexcept override { return true; }
   std::size_t max_backlog_bytes() const noexcept override { return frames_ * frame_bytes_; }
 

@@ -53,6 +53,7 @@ class TcpRx final : public RxQueue {
     reader_.ring().release(tokens);
   }
   const Region& pool() const noexcept override { return reader_.pool(); }
+  bool chains() const noexcept override { return false; }
   bool live() const noexcept override { return true; }
 
   std::size_t max_backlog_bytes() const noexcept override {
