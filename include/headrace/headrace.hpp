@@ -17,5 +17,6 @@
 #include "headrace/tasks/compress.hpp"
 #include "headrace/tasks/dma.hpp"
 #include "headrace/tasks/erasure.hpp"
+#include "headrace/tasks/rdma.hpp"
 #include "headrace/tasks/sha.hpp"
 #include "headrace/tasks/sync.hpp"
