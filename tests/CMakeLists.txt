@@ -53,3 +53,4 @@ if(HEADRACE_EXAMPLES)
 endif()
 
 add_subdirectory(cli)
+add_subdirectory(transports/rdma)

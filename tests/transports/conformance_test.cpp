@@ -1,4 +1,5 @@
 #include <complex>
+#include <cstdlib>
 #include <numbers>
 
 #include "net/fault_plan.hpp"
@@ -146,6 +147,12 @@ void Streams::check_every_workload(const Material& material, std::uint64_t packe
                                    ReceiverOptions options) const {
   for (const Workload workload :
        {Workload::none, Workload::fft, Workload::gemm, Workload::gemm_fp16}) {
+    // An emulated processor takes minutes to multiply large messages.
+    if (std::getenv("HEADRACE_EMULATED") != nullptr &&
+        material.payload_bytes >= large_payload_bytes &&
+        (workload == Workload::gemm || workload == Workload::gemm_fp16)) {
+      continue;
+    }
     SCOPED_TRACE(to_string(workload));
     options.workload = workload;
     if (workload == Workload::gemm) options.weights = random_floats(row_length * row_length, 2);

@@ -14,7 +14,7 @@
 namespace headrace::test {
 
 /// Long enough for an emulated machine under load.
-inline constexpr std::chrono::seconds bed_patience{120};
+inline constexpr std::chrono::seconds bed_patience{300};
 
 inline std::vector<float> random_floats(std::size_t count, unsigned seed) {
   std::minstd_rand random{seed};
