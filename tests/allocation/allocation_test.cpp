@@ -212,9 +212,9 @@ TEST(Allocation, NoneWithThreadsMergedInputsSplitPacketsOrLargeMessages) {
   EXPECT_GT(merged.stats().ledger.duplicate, 1000U);
 
   layout = {.payload = {0, 1 << 16, SampleType::raw}};
-  Receiver large{"mem://?count=200", layout, {.window_packets = 1}};
+  Receiver large{"mem://?count=1200", layout, {.window_packets = 1}};
   EXPECT_EQ(allocations_of(large), 0U);
-  EXPECT_EQ(large.stats().uncopied_windows, 200U);
+  EXPECT_EQ(large.stats().uncopied_windows, 1200U);
 }
 
 TEST(Allocation, NoneThroughGapsAndRestarts) {
