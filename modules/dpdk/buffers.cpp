@@ -69,15 +69,13 @@ int register_rising_order() {
   driver.alloc = [](rte_mempool*) { return 0; };
   driver.enqueue = [](rte_mempool* mempool, void* const* mbufs, unsigned count) {
     Store& store = store_of(mempool);
-    for (const void* mbuf : std::span{mbufs, count}) store.order.give(store.index_of(mbuf));
+    for (const void* mbuf : std::span{mbufs, count}) store.order.give(store.mbufs.index_of(mbuf));
     return 0;
   };
   driver.dequeue = [](rte_mempool* mempool, void** mbufs, unsigned count) {
     Store& store = store_of(mempool);
     if (store.order.available() < count) return -ENOBUFS;
-    store.order.take(count, [&, first = store.first_mbuf](std::size_t index) {
-      *mbufs++ = reinterpret_cast<void*>(first + index * Store::element_bytes);
-    });
+    store.order.take(count, [&mbufs, all = store.mbufs](std::size_t at) { *mbufs++ = all.at(at); });
     return 0;
   };
   driver.get_count = [](const rte_mempool* mempool) {
@@ -109,19 +107,19 @@ void pin_buffer(rte_mempool* mempool, rte_mbuf* mbuf, std::byte* buffer) noexcep
 Mempool make_mempool(const std::shared_ptr<Store>& store, std::size_t buffer_bytes, int socket) {
   constexpr std::size_t header_bytes = RTE_MEMPOOL_ALIGN;
   static_assert(header_bytes + sizeof(rte_mbuf) + sizeof(rte_mbuf_ext_shared_info) <=
-                Store::element_bytes);
+                MbufArray::step_bytes);
   [[maybe_unused]] static const int registered = register_rising_order();
 
-  const std::size_t bytes = store->count * Store::element_bytes;
-  store->elements = {rte_zmalloc_socket(nullptr, bytes, Store::element_bytes, socket), rte_free};
+  const std::size_t bytes = store->mbufs.count * MbufArray::step_bytes;
+  store->elements = {rte_zmalloc_socket(nullptr, bytes, MbufArray::step_bytes, socket), rte_free};
   std::unique_ptr<rte_mempool, void (*)(rte_mempool*)> mempool{
-      rte_mempool_create_empty(new_name().c_str(), static_cast<unsigned>(store->count),
-                               Store::element_bytes - header_bytes, 0,
+      rte_mempool_create_empty(new_name().c_str(), static_cast<unsigned>(store->mbufs.count),
+                               MbufArray::step_bytes - header_bytes, 0,
                                sizeof(rte_pktmbuf_pool_private), socket, RTE_MEMPOOL_F_NO_SPREAD),
       rte_mempool_free};
   if (!store->elements || !mempool ||
       rte_mempool_set_ops_byname(mempool.get(), order_name, store.get()) != 0) {
-    fail_to_allocate(store->count);
+    fail_to_allocate(store->mbufs.count);
   }
   rte_pktmbuf_pool_private settings{.mbuf_data_room_size = static_cast<std::uint16_t>(buffer_bytes),
                                     .flags = RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF};
@@ -129,15 +127,15 @@ Mempool make_mempool(const std::shared_ptr<Store>& store, std::size_t buffer_byt
 
   // A driver hears of the mempool as soon as it is populated, so its mbufs are made first.
   auto* const elements = static_cast<char*>(store->elements.get());
-  store->first_mbuf = reinterpret_cast<std::uintptr_t>(elements) + header_bytes;
+  store->mbufs.first = reinterpret_cast<std::uintptr_t>(elements) + header_bytes;
   std::byte* const buffers = store->region.buffer().data();
-  for (std::size_t index = 0; index < store->count; ++index) {
-    pin_buffer(mempool.get(), store->mbuf(index), buffers + index * buffer_bytes);
+  for (std::size_t index = 0; index < store->mbufs.count; ++index) {
+    pin_buffer(mempool.get(), store->mbufs.at(index), buffers + index * buffer_bytes);
   }
   if (mempool->header_size != header_bytes || mempool->trailer_size != 0 ||
       rte_mempool_populate_iova(mempool.get(), elements, rte_malloc_virt2iova(elements), bytes,
-                                nullptr, nullptr) != static_cast<int>(store->count)) {
-    fail_to_allocate(store->count);
+                                nullptr, nullptr) != static_cast<int>(store->mbufs.count)) {
+    fail_to_allocate(store->mbufs.count);
   }
   return retiring(mempool.release(), store);
 }
@@ -192,7 +190,7 @@ Mempool make_send_pool(std::size_t count, std::size_t frame_bytes, int socket) {
 ReceivePool::ReceivePool(const Device& device, const Shape& shape, rte_device* nic, int socket) {
   const std::size_t bytes = detail::round_up(shape.buffers * shape.buffer_bytes, host_page_bytes);
   store_ = std::make_shared<Store>(
-      Store{Region::allocate(bytes, device, shape.kind), bytes / shape.buffer_bytes});
+      Store{Region::allocate(bytes, device, shape.kind), {bytes / shape.buffer_bytes}});
   mapping_ = map_for_dma(region().buffer(), nic);
   mempool_ = make_mempool(store_, shape.buffer_bytes, socket);
 }

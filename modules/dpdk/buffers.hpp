@@ -23,6 +23,24 @@ void free_retired_pools() noexcept;
 /// Plain mbufs in DPDK's own memory, for any thread. Throws SetupError.
 Mempool make_send_pool(std::size_t count, std::size_t frame_bytes, int socket);
 
+/// Mbufs that lie at even steps, so that a number names one.
+struct MbufArray {
+  /// The mempool's header, the mbuf, and what describes its external buffer. It divides a page, so
+  /// that the mempool leaves no gaps.
+  static constexpr std::size_t step_bytes = std::size_t{4} * RTE_CACHE_LINE_SIZE;
+
+  std::size_t count = 0;
+  std::uintptr_t first = 0;
+
+  /// At least `count` for an mbuf of another pool.
+  std::size_t index_of(const void* mbuf) const noexcept {
+    return (reinterpret_cast<std::uintptr_t>(mbuf) - first) / step_bytes;
+  }
+  rte_mbuf* at(std::size_t index) const noexcept {
+    return reinterpret_cast<rte_mbuf*>(first + index * step_bytes);
+  }
+};
+
 /// The mbufs of one receive queue, whose data lies in a region. One thread at a time.
 class ReceivePool {
  public:
@@ -37,33 +55,17 @@ class ReceivePool {
 
   rte_mempool* mempool() const noexcept { return mempool_.get(); }
   const Region& region() const noexcept { return store_->region; }
-  std::size_t size() const noexcept { return store_->count; }
+  MbufArray mbufs() const noexcept { return store_->mbufs; }
   std::size_t available() const noexcept { return store_->order.available(); }
-
-  /// At least `size()` for an mbuf of another pool.
-  std::size_t index_of(const rte_mbuf* mbuf) const noexcept { return store_->index_of(mbuf); }
-  rte_mbuf* mbuf(std::size_t index) const noexcept { return store_->mbuf(index); }
   /// Frees an mbuf of one segment without touching it.
   void give(std::size_t index) noexcept { store_->order.give(index); }
 
   /// What the mempool's own functions work on.
   struct Store {
-    /// The mempool's header, the mbuf, and what describes its external buffer. It divides a
-    /// page, so that the mempool leaves no gaps.
-    static constexpr std::size_t element_bytes = std::size_t{4} * RTE_CACHE_LINE_SIZE;
-
     Region region;
-    std::size_t count;
-    RisingOrder order{count};
+    MbufArray mbufs;
+    RisingOrder order{mbufs.count};
     std::shared_ptr<void> elements = {};
-    std::uintptr_t first_mbuf = 0;
-
-    std::size_t index_of(const void* mbuf) const noexcept {
-      return (reinterpret_cast<std::uintptr_t>(mbuf) - first_mbuf) / element_bytes;
-    }
-    rte_mbuf* mbuf(std::size_t index) const noexcept {
-      return reinterpret_cast<rte_mbuf*>(first_mbuf + index * element_bytes);
-    }
   };
 
  private:

@@ -46,8 +46,8 @@ class Rx final : public net::RxQueue {
         buffers_per_frame_(detail::divide_up(nic_.settings().mtu + frame_overhead_bytes,
                                              *nic_.settings().buffer_bytes)),
         parser_(settings.flow),
-        held_(pool_.size()),
-        rests_(pool_.size()) {
+        held_(pool_.mbufs().count),
+        rests_(pool_.mbufs().count) {
     if (index_ != 0) return;
     before_ = nic_.counters();
     link_is_up_ = port_->link_is_up();
@@ -62,16 +62,17 @@ class Rx final : public net::RxQueue {
   net::Received receive(std::span<Packet> packets) noexcept override {
     awaited_ = false;
     if (state() != ContextState::running) return {Status::not_running};
-    std::size_t count = take_staged(packets);
-    for (std::size_t bursts = 0; bursts < max_bursts && staged_.empty(); ++bursts) {
-      const std::size_t room = packets.size() - count;
-      if (count != 0 && room < burst_unit) break;
-      const std::size_t wanted = burst_size(room);
-      if (wanted == 0 && count == 0) return {Status::no_buffers};
-      if (wanted == 0 || !stage(wanted)) break;
-      const bool emptied = staged_.size() < wanted;
+    std::size_t count = 0;
+    for (std::size_t bursts = 0; bursts < max_bursts; ++bursts) {
+      bool emptied = false;
+      if (staged_.empty()) {
+        const std::size_t wanted = burst_size(packets.size() - count);
+        if (wanted == 0 && count == 0) return {Status::no_buffers};
+        if (wanted == 0 || !stage(wanted)) break;
+        emptied = staged_.size() < wanted;
+      }
       count += take_staged(packets.subspan(count));
-      if (emptied && count != 0) break;
+      if (count != 0 && (emptied || packets.size() - count < burst_unit)) break;
     }
     awaited_ = count == 0;
     return {count != 0 ? Status::ok : Status::again, count};
@@ -83,7 +84,7 @@ class Rx final : public net::RxQueue {
       if (held == Held::alone) [[likely]] {
         pool_.give(token);
       } else if (held == Held::chained) {
-        rte_pktmbuf_free(pool_.mbuf(token));
+        rte_pktmbuf_free(pool_.mbufs().at(token));
       }
     }
   }
@@ -159,35 +160,32 @@ class Rx final : public net::RxQueue {
         rte_eth_rx_burst(nic_.id(), index_, burst_.data(), static_cast<std::uint16_t>(wanted)));
     if (staged_.empty()) return false;
     // After a NIC has written them, each header is a cache miss, and these overlap.
-    for (const rte_mbuf* mbuf : staged_) __builtin_prefetch(data_of(mbuf).data());
+    if (!nic_.is_virtual()) {
+      for (const rte_mbuf* mbuf : staged_) __builtin_prefetch(data_of(mbuf).data());
+    }
     backoff_.note_work();
     heard_ = true;
     if (armed_) disarm();
     return true;
   }
 
-  std::size_t take_staged(std::span<Packet> packets) noexcept {
-    std::size_t count = 0;
-    std::size_t used = 0;
-    for (const auto staged = staged_; used < staged.size() && count < packets.size(); ++used) {
-      count += take(staged[used], packets[count]) ? 1 : 0;
+  // With the parser inlined, and in it no code for further segments.
+  [[gnu::flatten]] std::size_t take_staged(std::span<Packet> packets) noexcept {
+    const auto staged = staged_.first(std::min(staged_.size(), packets.size()));
+    const MbufArray mbufs = pool_.mbufs();
+    Packet* packet = packets.data();
+    for (rte_mbuf* mbuf : staged) {
+      const std::size_t token = mbufs.index_of(mbuf);
+      const bool usual = token < mbufs.count && mbuf->nb_segs == 1;
+      if (usual ? take(mbuf, token, {}, *packet) : take_unusual(mbuf, *packet)) ++packet;
     }
-    staged_ = staged_.subspan(used);
-    return count;
+    staged_ = staged_.subspan(staged.size());
+    return packet - packets.data();
   }
 
-  bool take(rte_mbuf* mbuf, Packet& packet) noexcept {
-    std::size_t token = pool_.index_of(mbuf);
-    std::span<Segment> rest;
-    if (token >= held_.size() || mbuf->nb_segs != 1) [[unlikely]] {
-      mbuf = gather(mbuf);
-      if (mbuf == nullptr) return false;
-      token = pool_.index_of(mbuf);
-      rest = std::span{rests_[token]}.first(mbuf->nb_segs - 1);
-    }
+  bool take(rte_mbuf* mbuf, std::size_t token, std::span<Segment> rest, Packet& packet) noexcept {
     if (parser_.parse(data_of(mbuf), mbuf->pkt_len, packet, rest) != Verdict::taken) [[unlikely]] {
-      port_->hear(data_of(mbuf));
-      rte_pktmbuf_free(mbuf);
+      pass_on(mbuf);
       return false;
     }
     held_[token] = rest.empty() ? Held::alone : Held::chained;
@@ -196,8 +194,12 @@ class Rx final : public net::RxQueue {
     return true;
   }
 
-  /// Returns the frame in our pool, with its later segments listed, or null if it does not fit.
-  [[gnu::noinline]] rte_mbuf* gather(rte_mbuf* mbuf) noexcept {
+  [[gnu::noinline]] void pass_on(rte_mbuf* mbuf) noexcept {
+    port_->hear(data_of(mbuf));
+    rte_pktmbuf_free(mbuf);
+  }
+
+  [[gnu::noinline]] bool take_unusual(rte_mbuf* mbuf, Packet& packet) noexcept {
     // A ring passes on its sender's own mbufs.
     if (mbuf->pool != pool_.mempool()) {
       rte_pktmbuf_free(std::exchange(mbuf, rte_pktmbuf_copy(mbuf, pool_.mempool(), 0, UINT32_MAX)));
@@ -205,14 +207,16 @@ class Rx final : public net::RxQueue {
     if (mbuf == nullptr || mbuf->nb_segs > max_segments) {
       ++too_long_;
       rte_pktmbuf_free(mbuf);
-      return nullptr;
+      return false;
     }
+    const std::size_t token = pool_.mbufs().index_of(mbuf);
+    const auto rest = std::span{rests_[token]}.first(mbuf->nb_segs - 1);
     const rte_mbuf* segment = mbuf;
-    for (Segment& listed : std::span{rests_[pool_.index_of(mbuf)]}.first(mbuf->nb_segs - 1)) {
+    for (Segment& listed : rest) {
       segment = segment->next;
       listed = data_of(segment);
     }
-    return mbuf;
+    return take(mbuf, token, rest, packet);
   }
 
   std::size_t progress() override {
