@@ -55,9 +55,11 @@ class Command {
   virtual jobs::Outcome run(Run& run) = 0;
 };
 
+std::unique_ptr<Command> make_compare_command();
 std::unique_ptr<Command> make_demo_command();
 std::unique_ptr<Command> make_devices_command();
 std::unique_ptr<Command> make_receive_command();
+std::unique_ptr<Command> make_report_command();
 std::unique_ptr<Command> make_send_command();
 
 /// Stores the text as it is.

@@ -1,0 +1,176 @@
+#include "bench/report/wording.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <optional>
+#include <vector>
+
+namespace headrace::bench::report {
+namespace {
+
+bool continues(char byte) { return (byte & 0xC0) == 0x80; }
+
+struct Character {
+  std::uint32_t code = 0;
+  std::size_t bytes = 1;
+};
+
+std::optional<Character> first_character(std::string_view text) {
+  static constexpr std::array<std::uint32_t, 5> least_code{0, 0, 0x80, 0x800, 0x10000};
+  const auto lead = static_cast<unsigned char>(text.front());
+  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
+  if (bytes == 0) return Character{lead};
+  if (bytes == 1 || bytes >= least_code.size() || bytes > text.size()) return std::nullopt;
+  std::uint32_t code = lead & (0x7FU >> bytes);
+  for (const char byte : text.substr(1, bytes - 1)) {
+    if (!continues(byte)) return std::nullopt;
+    code = code << 6 | (byte & 0x3F);
+  }
+  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+  if (code < least_code[bytes] || code > 0x10FFFF || surrogate) return std::nullopt;
+  return Character{code, bytes};
+}
+
+/// Line separators, the marks that set the direction of text, and the two that XML forbids.
+bool upsets_layout(std::uint32_t code) {
+  return (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) ||
+         code == 0xFFFE || code == 0xFFFF;
+}
+
+/// Takes the next of `units` for each factor of 1000.
+std::string scaled(double value, std::span<const std::string_view> units) {
+  std::size_t unit = 0;
+  for (; std::abs(value) >= 999.95 && unit + 1 < units.size(); ++unit) value /= 1000;
+  return fmt::format("{:.4g}{}", value, units[unit]);
+}
+
+std::string shell_word(const std::string& word) {
+  if (!word.empty() && word.find_first_of(" \"'\\$`&|;<>()*?[]{}#~!") == std::string::npos) {
+    return word;
+  }
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const std::optional<Character> next = first_character(text);
+    if (!next) {
+      shown += "\uFFFD";
+    } else if (next->code < 0x20 || (next->code >= 0x7F && next->code <= 0x9F)) {
+      shown += fmt::format("\\x{:02x}", next->code);
+    } else if (upsets_layout(next->code)) {
+      shown += fmt::format("\\u{:04x}", next->code);
+    } else {
+      shown += text.substr(0, next->bytes);
+    }
+    text.remove_prefix(next ? next->bytes : 1);
+  }
+  return shown;
+}
+
+std::size_t length(std::string_view text) noexcept {
+  return text.size() - std::ranges::count_if(text, continues);
+}
+
+std::string shorten(std::string_view text, std::size_t most) {
+  if (length(text) <= most) return std::string{text};
+  const auto start_of = [&](std::size_t character) {
+    std::size_t byte = 0;
+    while (continues(text[byte]) || character-- > 0) ++byte;
+    return byte;
+  };
+  return fmt::format("{}…{}", text.substr(0, start_of((most - 1) / 2)),
+                     text.substr(start_of(length(text) - most / 2)));
+}
+
+std::string escape_html(std::string_view text) {
+  std::string escaped;
+  for (const char letter : text) {
+    if (std::string_view{"&<>\"'"}.find(letter) == std::string_view::npos) {
+      escaped += letter;
+    } else {
+      escaped += fmt::format("&#{};", static_cast<unsigned char>(letter) + 0U);
+    }
+  }
+  return escaped;
+}
+
+std::string format_number(double value) {
+  static constexpr auto units = std::to_array<std::string_view>({"", "k", "M", "G", "T"});
+  return scaled(value, units);
+}
+
+std::string format_nanoseconds(double nanoseconds) {
+  static constexpr auto units = std::to_array<std::string_view>({" ns", " µs", " ms", " s"});
+  return scaled(nanoseconds, units);
+}
+
+std::string format_value(Measure measure, double value) {
+  static constexpr auto operations =
+      std::to_array<std::string_view>({" ops/s", " Kops/s", " Mops/s", " Gops/s"});
+  if (measure == Measure::latency_median_ns) return format_nanoseconds(value);
+  if (measure == Measure::gbps) return fmt::format("{:.4g} Gb/s", value);
+  return scaled(value, std::span{operations}.subspan(measure == Measure::kops ? 1 : 0));
+}
+
+std::string_view json_key(Measure measure) noexcept {
+  static constexpr std::array keys{"gbps", "ops_per_second", "kops", "latency_median_ns"};
+  return keys[static_cast<std::size_t>(measure)];
+}
+
+bool is_size(std::string_view name) noexcept {
+  static constexpr std::array endings{"bytes", "job-size", "buffer-size", "block-size"};
+  return std::ranges::any_of(endings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+std::string format_setting(std::string_view name, const Setting& setting) {
+  // Only whole units, so that two sizes never look alike.
+  static constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB"};
+  if (!is_size(name) || !setting.number || *setting.number <= 0) return setting.text;
+  double count = *setting.number;
+  std::size_t unit = 0;
+  for (; std::fmod(count, 1024) == 0 && unit + 1 < units.size(); ++unit) count /= 1024;
+  return fmt::format("{} {}", count, units[unit]);
+}
+
+std::string format_settings(const Settings& settings, std::span<const std::string> names) {
+  std::string text;
+  for (const std::string& name : names) {
+    const auto found = settings.find(name);
+    if (found == settings.end()) continue;
+    text +=
+        fmt::format("{}{}={}", text.empty() ? "" : ", ", name, format_setting(name, found->second));
+  }
+  return text;
+}
+
+std::string format_settings(const Settings& settings) {
+  std::vector<std::string> names;
+  for (const auto& [name, setting] : settings) names.push_back(name);
+  return format_settings(settings, names);
+}
+
+std::string label(const Point& point, std::span<const std::string> names) {
+  std::string text = point.name;
+  if (!point.path.empty()) text += fmt::format(" ({})", point.path);
+  if (point.mode != "throughput") text += ", " + point.mode;
+  const std::string settings = format_settings(point.settings, names);
+  return settings.empty() ? text : text + ", " + settings;
+}
+
+std::string format_command(const StoredRun& run) {
+  std::vector<std::string> words(run.command.size());
+  std::ranges::transform(run.command, words.begin(), shell_word);
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+}  // namespace headrace::bench::report
