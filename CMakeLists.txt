@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(headrace VERSION 0.1.0 LANGUAGES CXX
+project(headrace VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Packet streams put in order in GPU memory")
 
 option(HEADRACE_CUDA "Build the cuda module when nvcc is found" ON)
@@ -25,6 +25,7 @@ foreach(module ${modules})
   cmake_path(GET module PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+add_subdirectory(plugins)
 add_subdirectory(cli)
 if(HEADRACE_EXAMPLES)
   add_subdirectory(examples)

@@ -58,6 +58,7 @@ class Command {
 std::unique_ptr<Command> make_compare_command();
 std::unique_ptr<Command> make_demo_command();
 std::unique_ptr<Command> make_devices_command();
+std::unique_ptr<Command> make_plugin_command();
 std::unique_ptr<Command> make_receive_command();
 std::unique_ptr<Command> make_report_command();
 std::unique_ptr<Command> make_send_command();

@@ -7,6 +7,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+include(GNUInstallDirs)
 
 set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
              -Wnon-virtual-dtor -Woverloaded-virtual -Wno-missing-field-initializers)
@@ -37,6 +38,17 @@ target_include_directories(headrace_internal INTERFACE ${PROJECT_SOURCE_DIR}/src
 target_compile_definitions(headrace_internal INTERFACE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(headrace_internal INTERFACE headrace fmt::fmt Threads::Threads)
 
+# headrace_install(TARGET FOLDER [PATH]...) installs a target, which finds the library at those paths
+# from its own folder. They serve in the build tree too, where CMake would otherwise pad the search
+# path with empty entries, each of which means the current directory.
+function(headrace_install target folder)
+  list(TRANSFORM ARGN PREPEND "$ORIGIN/")
+  list(REMOVE_DUPLICATES ARGN)
+  set_target_properties(${target} PROPERTIES
+    INSTALL_RPATH "${ARGN}" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+  install(TARGETS ${target} DESTINATION ${folder})
+endfunction()
+
 # headrace_module(NAME SOURCE...) builds lib/headrace/NAME.so as the target headrace_NAME.
 add_custom_target(headrace_modules)
 function(headrace_module name)
@@ -46,4 +58,5 @@ function(headrace_module name)
   set_target_properties(headrace_${name} PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/headrace)
   add_dependencies(headrace_modules headrace_${name})
+  headrace_install(headrace_${name} ${CMAKE_INSTALL_LIBDIR}/headrace ..)
 endfunction()

@@ -32,3 +32,18 @@ foreach(preset_file ${preset_files})
   string(APPEND presets "Preset{\"${name}\", R\"toml(${text})toml\"},\n")
 endforeach()
 file(CONFIGURE OUTPUT stream/presets.inc CONTENT "@presets@" @ONLY)
+
+# So are the projects that `plugin new` writes: plugins/template/LANGUAGE/FILE.
+file(GLOB template_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/template/*/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${template_files})
+set(templates "")
+foreach(template_file ${template_files})
+  string(REGEX REPLACE ".*/([^/]+)/([^/]+)$" "\"\\1\", \"\\2\"" names ${template_file})
+  file(READ ${template_file} text)
+  string(APPEND templates "Template{${names}, R\"file(${text})file\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT bench/plugin/templates.inc CONTENT "@templates@" @ONLY)
+
+headrace_install(headrace ${CMAKE_INSTALL_LIBDIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/headrace TYPE INCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)

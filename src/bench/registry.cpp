@@ -6,6 +6,7 @@
 #include <array>
 #include <iterator>
 
+#include "bench/plugin/steps.hpp"
 #include "bench/steps/steps.hpp"
 #include "core/text.hpp"
 
@@ -23,6 +24,7 @@ struct Family {
 
 constexpr std::array families{
     Family{empty_steps},
+    Family{plugin::list_steps, plugin::find_step},
 };
 
 std::vector<StepType> list_steps(bool built_in_only) {

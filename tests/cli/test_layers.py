@@ -22,7 +22,7 @@ def includes(*folders):
         (file, name)
         for folder in folders
         for file in sorted(folder.rglob("*"))
-        if file.suffix in {".cpp", ".hpp", ".h", ".cu", ".cuh"}
+        if file.suffix in {".cpp", ".hpp", ".c", ".h", ".cu", ".cuh"}
         for name in re.findall(r'^\s*#\s*include\s*[<"]([^>"]+)', file.read_text(), re.MULTILINE)
     ]
     assert found
@@ -39,6 +39,8 @@ def resolve(file, name):
 
 def layer_of(file):
     """The header of everything is in no layer, and counts as the top one."""
+    if file == PUBLIC / "plugin.h":
+        return "bench"
     for root in (PUBLIC, PRIVATE, CHECKOUT):
         if file.is_relative_to(root):
             return "cli" if file.parent == PUBLIC else file.relative_to(root).parts[0]
@@ -75,7 +77,18 @@ def test_public_headers_include_only_the_standard_library_and_each_other():
     wrong = [
         f"{file}: {name}"
         for file, name in includes(PUBLIC)
-        if not re.fullmatch(r"[a-z_]+", name)
+        if file.suffix != ".h"
+        and not re.fullmatch(r"[a-z_]+", name)
         and not (name.startswith("headrace/") and (PUBLIC.parent / name).is_file())
     ]
     assert wrong == []
+
+
+def test_the_c_header_stands_alone():
+    found = [(file.name, name) for file, name in includes(PUBLIC) if file.suffix == ".h"]
+    assert found == [("plugin.h", "stdint.h")]
+
+
+def test_plugins_include_nothing_of_the_project_but_the_c_header():
+    targets = {resolve(file, name) for file, name in includes(CHECKOUT / "plugins")}
+    assert targets == {None, PUBLIC / "plugin.h"}

@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.18)
+set(CMAKE_BUILD_TYPE Release CACHE STRING "")
+# Machine code for Turing, and PTX that the driver compiles for any later GPU.
+set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "")
+project(@NAME@ LANGUAGES CUDA)
+
+# If this is not found, add headrace's lib/pkgconfig to PKG_CONFIG_PATH.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(headrace REQUIRED IMPORTED_TARGET headrace-plugin)
+pkg_get_variable(plugin_folder headrace-plugin plugindir)
+
+add_library(plugin MODULE plugin.cu)
+set_target_properties(plugin PROPERTIES PREFIX "" OUTPUT_NAME @NAME@)
+target_link_libraries(plugin PRIVATE PkgConfig::headrace)
+install(TARGETS plugin DESTINATION ${plugin_folder})

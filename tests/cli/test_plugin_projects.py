@@ -1,0 +1,88 @@
+"""Plug-ins built as users build them: outside the checkout, against an installation."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import lacking, run
+from plugin_builder import PREFIX, call, need
+
+BUILDS = {
+    "meson": (["meson", "setup", "build"], ["meson", "compile", "-C", "build"]),
+    "cmake": (["cmake", "-B", "build", "-G", "Ninja"], ["cmake", "--build", "build"]),
+}
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """An installation that has been moved since."""
+    if not (PREFIX / "cmake_install.cmake").exists():
+        lacking("install", "the program under test is not in a build tree")
+    need("cmake", "ninja", "pkg-config")
+    folder = tmp_path_factory.mktemp("installed")
+    call("cmake", "--install", PREFIX, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+def build_project(folder, system, installed):
+    need(system)
+    (package,) = installed.rglob("headrace-plugin.pc")
+    environment = os.environ | {"PKG_CONFIG_PATH": str(package.parent)}
+    for command in BUILDS[system]:
+        assert "warning" not in call(*command, cwd=folder, env=environment).lower()
+
+
+@pytest.mark.parametrize("system", BUILDS)
+def test_a_new_project_builds_and_runs(installed, system):
+    headrace = installed / "bin/headrace"
+    advice = call(headrace, "plugin", "new", "mine")
+    assert f"PKG_CONFIG_PATH={installed}/" in advice
+    build_project("mine", system, installed)
+    assert "passed  mine::sum" in call(headrace, "plugin", "check", "build/mine.so", cwd="mine")
+
+
+def test_the_installed_source_builds(installed):
+    sources = installed / "share/headrace/plugins"
+    assert {path.name for path in (sources / "cuda").iterdir()} == {"cuda.cu", "meson.build"}
+    shutil.copytree(sources / "cpu", "copy")
+    build_project("copy", "meson", installed)
+    run("plugin", "check", "copy/build/cpu.so").succeeded()
+
+
+def test_an_installation_finds_its_own_parts(installed):
+    headrace = installed / "bin/headrace"
+    (plugin,) = installed.glob("lib*/**/plugins/cpu.so")
+    assert str(plugin) in call(headrace, "plugin", "list")
+    assert "missing: cpu_math" not in call(headrace, "devices")
+    assert (installed / "include/headrace/headrace.hpp").is_file()
+
+
+def test_no_library_is_taken_from_the_current_directory():
+    Path("libstdc++.so.6").write_text("not a library" * 100)
+    Path("libm.so.6").write_text("not a library" * 100)
+    run("plugin", "list").succeeded()
+
+
+@pytest.mark.parametrize("device", ["cuda:0"], indirect=True)
+def test_a_new_cuda_project_passes(device):
+    need("nvcc", word="cuda")
+    run("plugin", "new", "mine", "--language", "cuda").succeeded()
+    call(
+        *("nvcc", "-shared", "-Xcompiler=-fPIC", "-arch=native", f"-I{PREFIX}/include"),
+        *("-o", "mine.so", "mine/plugin.cu"),
+    )
+    assert run("plugin", "check", "mine.so", "--json", "-").succeeded().result["jobs"] > 0
+
+
+def test_new_overwrites_nothing():
+    files = run("plugin", "new", "mine", "--json", "-").succeeded().result["files"]
+    assert sorted(files) == ["mine/CMakeLists.txt", "mine/meson.build", "mine/plugin.c"]
+    Path("mine/plugin.c").write_text("my work")
+    run("plugin", "new", "mine").failed(2, "'mine'", "exists")
+    assert Path("mine/plugin.c").read_text() == "my work"
+
+
+def test_new_leaves_nothing_when_it_cannot_write():
+    run("plugin", "new", "mine", file_size_limit=1000).failed(2, "cannot write")
+    assert os.listdir() == []
