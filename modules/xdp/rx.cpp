@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <bit>
+
 #include "net/coalescer.hpp"
 
 namespace headrace::xdp {
@@ -42,9 +45,8 @@ class Rx final : public net::RxQueue {
   }
 
   void release(std::span<const net::PacketToken> tokens) noexcept override {
-    for (const net::PacketToken token : tokens) {
-      share_.rings[token >> RxRing::number_shift].release(token);
-    }
+    const int ring_shift = std::countr_zero(config().ring_entries);
+    for (const net::PacketToken token : tokens) share_.rings[token >> ring_shift].release(token);
     for (RxRing& ring : share_.rings) ring.refill();
   }
 
@@ -125,6 +127,11 @@ class Rx final : public net::RxQueue {
     parser_.count(raw::Verdict::fragment, missed.fragmented - fragments_counted_);
     fragments_counted_ = missed.fragmented;
     report.figures["other_queue_packets"] = missed.on_other_queues;
+    if (missed.with_metadata != 0) {
+      warn_once(
+          "some of the flow's packets came with another XDP program's metadata, and were left to "
+          "the kernel; make that program add none, or receive with udp://");
+    }
     if (missed.on_other_queues == 0) return;
     warn_once(fmt::format(
         "some of the flow's packets came on a queue of {} that is not read, and were left to the "

@@ -15,9 +15,9 @@ constexpr std::int32_t prefetch_distance = 8;
 RxRing::RxRing(std::unique_ptr<Socket> socket, std::uint32_t number)
     : socket_(std::move(socket)),
       memory_(socket_->config().memory.data()),
-      frame_mask_(socket_->config().overlapped ? ~0U : ~(socket_->config().frame_bytes - 1)),
+      lead_bytes_(socket_->config().overlapped ? frame_headroom_bytes : 0),
       mask_(socket_->config().ring_entries - 1),
-      first_token_(number << number_shift),
+      first_token_(number * socket_->config().ring_entries),
       frames_(socket_->config().ring_entries),
       segments_(socket_->config().multi_buffer ? 2 * frames_.size() : 0) {}
 
@@ -62,7 +62,7 @@ std::size_t RxRing::read(std::span<net::Packet> packets, net::raw::Parser& parse
 
 net::Segment RxRing::take_frame(const xdp_desc& descriptor) noexcept {
   const auto data = static_cast<std::uint32_t>(::xsk_umem__add_offset_to_addr(descriptor.addr));
-  frames_[next_++ & mask_].address = (data - frame_headroom_bytes) & frame_mask_;
+  frames_[next_++ & mask_].address = data - lead_bytes_;
   return {memory_ + data, descriptor.len};
 }
 

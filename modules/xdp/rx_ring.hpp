@@ -14,9 +14,7 @@ namespace headrace::xdp {
 /// whatever the order of their release, so consecutive packets keep rising addresses.
 class RxRing {
  public:
-  /// A token's bits from this one up are the `number` of its ring.
-  static constexpr unsigned number_shift = 21;
-
+  /// Its tokens follow those of `number` rings of the same size.
   RxRing(std::unique_ptr<Socket> socket, std::uint32_t number);
 
   /// Fills the front of `packets`, and returns how many.
@@ -48,7 +46,8 @@ class RxRing {
 
   std::unique_ptr<Socket> socket_;
   const std::byte* memory_;
-  std::uint32_t frame_mask_;  // Takes a frame's data, less the headroom, to the frame's start.
+  // From a frame's data back to an address that names it. In a plain frame, any does.
+  std::uint32_t lead_bytes_;
   std::uint32_t mask_;
   net::PacketToken first_token_;
   // Both are indexed by position in the receive ring. A packet's segments start at its first

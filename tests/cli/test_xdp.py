@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import platform
+import re
 import resource
 import shutil
 import signal
@@ -15,18 +17,26 @@ import pytest
 import wire
 from network import Network
 
+AF_XDP = 44
+UDP_SEGMENT = 103
 PORT = wire.PORT
 SOURCE = f"xdp://rx0?port={PORT}"
 
 
 @functools.cache
 def why_no_xdp():
+    """Only what the machine lacks. Any other refusal is a fault, which the tests must show."""
+    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 6):
+        return "multi-buffer AF_XDP needs Linux 6.6"
     with Network(mtu=9000) as network:
-        source = f"{SOURCE}&mode=native&buffer=1M"
-        done = harness.run(
-            "receive", source, "--layout", "bench", "--seconds", 0.01, side=network.rx
-        )
-    return None if "listening on" in done.stderr else done.stderr
+        try:
+            with network.rx:
+                socket.socket(AF_XDP, socket.SOCK_RAW).close()
+        except OSError as error:
+            return f"no AF_XDP sockets: {error}"
+        source = f"{SOURCE}&buffer=1M"
+        done = harness.receive(source, "bench", "--seconds", 0.01, side=network.rx)
+    return done.stderr if re.search("lacks the right|the xdp module", done.stderr) else None
 
 
 @pytest.fixture(autouse=True)
@@ -108,12 +118,18 @@ def test_tcpreplay_with_tags_options_and_both_versions(network, layout, mode):
     assert not attached(network)
 
 
-@pytest.mark.parametrize("options", ["", "&frame=4096", "&frame=2048&mode=generic"])
-def test_jumbo_frames(options):
-    layout = wire.write_layout(payload_bytes=8000)
-    with Network(mtu=9000) as network, listen(network, layout, 4, options) as listener:
-        send_stream(network, range(4), size=8000)
-        assert check_received(listener, 4, size=8000).result["multi_buffer"] == 1
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [(8000, ""), (8000, "&frame=4096"), (8000, "&frame=2048&mode=generic"), (65502, "")],
+)
+def test_jumbo_frames(size, options):
+    layout = wire.write_layout(payload_bytes=size)
+    with (
+        Network(mtu=max(9000, size + 33)) as network,
+        listen(network, layout, 4, options) as listener,
+    ):
+        send_stream(network, range(4), size=size)
+        assert check_received(listener, 4, size=size).result["multi_buffer"] == 1
 
 
 def test_other_traffic_is_left_to_the_kernel(layout):
@@ -214,7 +230,7 @@ def test_frames_that_cannot_be_used_are_counted_and_explained(network, layout):
 def test_datagrams_joined_by_offload_are_warned_of(network, layout):
     with listen(network, layout, 1, "&mode=generic") as listener:
         with udp_socket(network.tx) as sender:
-            sender.setsockopt(socket.SOL_UDP, 103, len(wire.packet(0)))  # UDP_SEGMENT
+            sender.setsockopt(socket.SOL_UDP, UDP_SEGMENT, len(wire.packet(0)))
             sender.sendto(b"".join(map(wire.packet, range(24))), (network.rx.address, PORT))
         (warning,) = listener.finish().warnings
     assert "offload" in warning
@@ -266,6 +282,18 @@ def test_a_killed_receiver_leaves_nothing_attached(network, layout):
     with listen(network, layout, 8) as listener:
         send_stream(network, range(8))
         check_received(listener, 8)
+
+
+def test_a_sender_fails_when_its_interface_goes_down(network, layout):
+    arguments = ("--layout", layout, "--count", 10**6, "--rate", 0.001)
+    destination = f"xdp://tx0?to={network.rx.address}:{PORT}"
+    with (
+        udp_socket(network.rx, port=PORT) as receiver,
+        harness.Background("send", destination, *arguments, side=network.tx) as sender,
+    ):
+        receiver.recv(100)
+        network.tx.run("ip link set tx0 down")
+        sender.finish().failed(1, "down", "ip link show tx0")
 
 
 def test_what_was_received_is_kept_when_the_interface_goes(network, layout):

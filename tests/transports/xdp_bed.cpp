@@ -1,3 +1,6 @@
+#include <sys/socket.h>
+#include <sys/utsname.h>
+
 #include "headrace/net/tx_queue.hpp"
 #include "support/network.hpp"
 #include "transports/on_bed.hpp"
@@ -5,19 +8,27 @@
 namespace headrace::test {
 namespace {
 
-// Multi-buffer sockets are the newest thing that the tests need of the kernel.
+/// Only what the machine lacks. Any other refusal is a fault, which the tests must show.
 std::optional<std::string> why_no_xdp() {
   static const auto reason = []() -> std::optional<std::string> {
     if (auto no_network = Network::why_unavailable()) return no_network;
-    try {
-      const Network network{{.mtu_bytes = 9000}};
-      const auto visit = network.rx.enter();
-      Engine engine;
-      net::open_rx_queue(engine, open_device("cpu"), "xdp://rx0?port=1&mode=native&buffer=1M");
-      return std::nullopt;
-    } catch (const SetupError& error) {
-      return error.what();
+    utsname system{};
+    ::uname(&system);
+    if (::strverscmp(system.release, "6.6") < 0) return "multi-buffer AF_XDP needs Linux 6.6";
+    const Network network;
+    const auto visit = network.rx.enter();
+    if (!detail::Descriptor{::socket(AF_XDP, SOCK_RAW, 0)}) {
+      return "no AF_XDP sockets: " + detail::error_text();
     }
+    try {
+      Engine engine;
+      net::open_rx_queue(engine, open_device("cpu"), "xdp://rx0?port=1&buffer=1M");
+    } catch (const SetupError& error) {
+      if (testing::Value(error.what(), testing::ContainsRegex("lacks the right|the xdp module"))) {
+        return error.what();
+      }
+    }
+    return std::nullopt;
   }();
   return reason;
 }

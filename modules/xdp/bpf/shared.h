@@ -22,5 +22,6 @@ struct FlowRule {
 /// Packets that were meant for a socket and were left to the kernel.
 struct Missed {
   __u64 fragmented;  ///< One for each datagram.
+  __u64 with_metadata;
   __u64 on_other_queues;
 };

@@ -129,19 +129,25 @@ struct {
   __type(value, struct Missed);
 } missed SEC(".maps");
 
-/// The verdict that hands the frame to its queue's socket. A fragment, which is of no use without
-/// the others, or a frame on a queue with no socket is counted and left to the kernel.
+/// The verdict that hands the frame to its queue's socket, or counts it and leaves it to the
+/// kernel. A fragment is of no use without the others. Metadata, which only a program before this
+/// one can add, would be copied into the headroom, and so over the end of the frame before.
 static __always_inline int redirect_to_socket(const struct xdp_md* frame,
                                               const struct Headers* headers) {
-  if (!headers->more_fragments &&
+  const bool has_metadata = (void*)(long)frame->data_meta < (void*)(long)frame->data;
+  if (!headers->more_fragments && !has_metadata &&
       bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_PASS) == XDP_REDIRECT) {
     return XDP_REDIRECT;
   }
   const __u32 only = 0;
   struct Missed* const counts = bpf_map_lookup_elem(&missed, &only);
-  if (counts) {
-    __sync_fetch_and_add(headers->more_fragments ? &counts->fragmented : &counts->on_other_queues,
-                         1);
+  if (!counts) return XDP_PASS;
+  if (headers->more_fragments) {
+    __sync_fetch_and_add(&counts->fragmented, 1);
+  } else if (has_metadata) {
+    __sync_fetch_and_add(&counts->with_metadata, 1);
+  } else {
+    __sync_fetch_and_add(&counts->on_other_queues, 1);
   }
   return XDP_PASS;
 }
