@@ -18,15 +18,21 @@ namespace raw = net::raw;
 constexpr std::size_t memory_bytes = 2 * detail::mib;
 constexpr std::size_t max_slots = 1024;
 constexpr std::size_t max_batch_bytes = 256 * detail::kib;
-/// Where a payload starts in its slot: on a cache line, with the headers just before.
-constexpr std::size_t payload_offset = 64;
+/// A payload starts on a cache line, with the headers in the one before.
+constexpr std::size_t line_bytes = 64;
 // A socket is writable while its ring has room, which says nothing of what has been sent.
 constexpr auto retry_time = 50us;
 
 /// A descriptor must not leave its frame, so a slot is a whole part of one, or several whole ones.
 std::size_t slot_bytes(std::size_t packet_bytes) noexcept {
-  const std::size_t bytes = payload_offset + packet_bytes;
+  const std::size_t bytes = line_bytes + packet_bytes;
   return bytes <= max_frame_bytes ? std::bit_ceil(bytes) : detail::round_up(bytes, max_frame_bytes);
+}
+
+/// At the slot's end. The kernel allocates a whole page for each descriptor but the first, so that
+/// is the one to leave short.
+std::size_t payload_offset(std::size_t packet_bytes) noexcept {
+  return detail::round_down(slot_bytes(packet_bytes) - packet_bytes, line_bytes);
 }
 
 // It always copies. A zero-copy socket would take over the receive queue of the same number too.
@@ -44,7 +50,7 @@ std::unique_ptr<Socket> open_socket(const Interface& interface, std::uint32_t qu
       detail::error_text(error),
       frames > 1 && error == EINVAL
           ? fmt::format("before Linux 6.6 a packet has at most {} bytes; make them smaller",
-                        max_frame_bytes - payload_offset)
+                        max_frame_bytes - line_bytes)
           : "see `dmesg` for what the driver says"));
 }
 
@@ -70,10 +76,9 @@ class Tx final : public net::TxQueue {
     if (used_slots_ == 0) oldest_slot_ = 0;
     const std::size_t count =
         std::min({frames.size(), slot_ends_.size() - used_slots_, max_batch_bytes / slot_bytes_});
-    std::byte* const memory = memory_.buffer().data();
+    std::byte* const first = memory_.buffer().data() + payload_offset(packet_bytes_);
     for (std::size_t index = 0; index < count; ++index) {
-      frames[index] = {memory + slot(used_slots_ + index) * slot_bytes_ + payload_offset,
-                       packet_bytes_};
+      frames[index] = {first + slot(used_slots_ + index) * slot_bytes_, packet_bytes_};
     }
     return {count != 0 ? Status::ok : Status::again, count};
   }
