@@ -7,6 +7,12 @@ add_dependencies(bench_udp headrace_modules)
 add_executable(bench_pacing pacing.cpp udp_peers.cpp)
 target_link_libraries(bench_pacing PRIVATE headrace_internal)
 
+# It borrows the tests' network namespaces.
+add_executable(bench_xdp xdp.cpp udp_peers.cpp ../tests/support/network.cpp)
+target_include_directories(bench_xdp PRIVATE ../tests)
+target_link_libraries(bench_xdp PRIVATE headrace_internal)
+add_dependencies(bench_xdp headrace_modules)
+
 # It calls the task libraries' dependencies directly too.
 add_executable(bench_tasks tasks.cpp tasks_codecs.cpp tasks_core.cpp tasks_crypto.cpp)
 target_link_libraries(bench_tasks PRIVATE
