@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,7 +23,8 @@ struct Option {
   std::string help;
   Setter set;
   bool required = false;
-  bool repeats = false;  ///< `set` is called for each value, in order.
+  bool repeats = false;         ///< `set` is called for each value, in order.
+  std::string short_name = {};  ///< "-a"
 };
 
 struct OptionGroup {
@@ -35,6 +37,8 @@ struct Usage {
   std::string purpose;
   std::vector<std::string> examples;
   std::vector<OptionGroup> groups = {};
+  /// Text for the end of `--help` that takes work to find. It is given the program's arguments.
+  std::function<std::string(std::span<const std::string>)> more_help = {};
 };
 
 /// What a command runs with, and what it fills in.
@@ -55,6 +59,7 @@ class Command {
   virtual jobs::Outcome run(Run& run) = 0;
 };
 
+std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_compare_command();
 std::unique_ptr<Command> make_demo_command();
 std::unique_ptr<Command> make_devices_command();

@@ -37,10 +37,12 @@ Subcommand declare(CLI::App& parent, Command& command, const Usage& usage) {
   for (const OptionGroup& group : usage.groups) {
     for (const Option& option : group.options) {
       const std::string& help = option.help;  // CLI11 would store a value in a string not const.
+      const std::string names =
+          option.short_name.empty() ? option.name : option.short_name + "," + option.name;
       CLI::Option* const declared =
           is_flag(option.name) && option.value.empty()
-              ? app.add_flag(option.name, help)->disable_flag_override()
-              : app.add_option(option.name, CLI::callback_t{}, help)->type_name(option.value);
+              ? app.add_flag(names, help)->disable_flag_override()
+              : app.add_option(names, CLI::callback_t{}, help)->type_name(option.value);
       declared->group(group.title)->required(option.required);
       declared->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
       if (option.repeats && !is_flag(option.name)) declared->expected(1, -1)->allow_extra_args();
@@ -48,6 +50,16 @@ Subcommand declare(CLI::App& parent, Command& command, const Usage& usage) {
     }
   }
   return subcommand;
+}
+
+std::string more_help(const std::vector<Subcommand>& subcommands,
+                      std::span<const std::string> arguments) {
+  for (const Subcommand& subcommand : subcommands) {
+    if (!subcommand.app->parsed()) continue;
+    const Usage usage = subcommand.command->usage();
+    if (usage.more_help) return '\n' + usage.more_help(arguments);
+  }
+  return {};
 }
 
 void refuse_unknown_command(const CLI::App& app, const std::vector<Subcommand>& subcommands) {
@@ -142,7 +154,7 @@ Invocation parse(std::span<const std::string> arguments,
     if (!last_first.empty()) last_first.pop_back();
     app.parse(last_first);
   } catch (const CLI::CallForHelp&) {
-    return {.answer = app.help()};
+    return {.answer = app.help() + more_help(subcommands, arguments)};
   } catch (const CLI::CallForVersion& version_line) {
     return {.answer = fmt::format("{}\n", version_line.what())};
   } catch (const CLI::ParseError& error) {

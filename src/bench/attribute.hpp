@@ -25,6 +25,7 @@ struct Attribute {
   /// The first choice is the default.
   static Attribute choice(std::string name, std::vector<std::string> choices, std::string help);
 
+  bool numeric() const noexcept { return type == Type::integer || type == Type::real; }
   /// Throws SetupError unless `typed` is of the type and in range.
   Value parse(std::string_view typed) const;
   /// "1 to 12", "sha256, sha1, sha512".

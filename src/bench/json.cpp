@@ -1,6 +1,8 @@
+#include <array>
 #include <nlohmann/json.hpp>
 #include <type_traits>
 
+#include "bench/query.hpp"
 #include "bench/result.hpp"
 
 namespace headrace::bench {
@@ -52,6 +54,17 @@ Json json_of(const Latency& latency) {
   return json;
 }
 
+Json json_of(const Attribute& attribute) {
+  constexpr std::array type_names{"boolean", "integer", "real", "text"};
+  return {{"name", attribute.name},
+          {"type", type_names[static_cast<std::size_t>(attribute.type)]},
+          {"default", json_of(attribute.fallback)},
+          {"least", json_of(attribute.least)},
+          {"most", json_of(attribute.most)},
+          {"choices", attribute.choices},
+          {"help", attribute.help}};
+}
+
 }  // namespace
 
 void add_result(jobs::Envelope& envelope, const Result& result) {
@@ -70,6 +83,25 @@ void add_result(jobs::Envelope& envelope, const Result& result) {
   for (const auto& [name, count] : findings.counts) json.emplace(name, count);
   add_all(json, findings.figures);
   envelope.add_result(std::move(json));
+}
+
+void add_step(jobs::Envelope& envelope, const StepType& step, bool supported,
+              const std::optional<Limits>& limits) {
+  Json json{{"step", step.name}, {"help", step.help}, {"supported", supported}};
+  if (limits) json["chain_segments"] = limits->chain_segments;
+  Json& attributes = json["attributes"] = Json::array();
+  for (const Attribute& attribute : step.attributes) attributes.push_back(json_of(attribute));
+  envelope.add_result(std::move(json));
+}
+
+void add_attribute(jobs::Envelope& envelope, const Attribute& attribute) {
+  envelope.add_result(json_of(attribute));
+}
+
+void set_devices(jobs::Envelope& envelope, const Device& device,
+                 const std::optional<Device>& network_device) {
+  envelope.set_device(device.info());
+  if (network_device) envelope.set("network_device", jobs::to_json(network_device->info()));
 }
 
 void set_sweep(jobs::Envelope& envelope, const std::vector<std::string>& axes) {

@@ -23,8 +23,10 @@ struct Family {
 };
 
 constexpr std::array families{
-    Family{empty_steps},
-    Family{plugin::list_steps, plugin::find_step},
+    Family{dma_steps},      Family{sha_steps},
+    Family{compress_steps}, Family{aes_gcm_steps},
+    Family{erasure_steps},  Family{workload_steps},
+    Family{empty_steps},    Family{plugin::list_steps, plugin::find_step},
 };
 
 std::vector<StepType> list_steps(bool built_in_only) {

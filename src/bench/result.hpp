@@ -62,6 +62,10 @@ struct Result {
 /// Adds an entry to the envelope's `results`.
 void add_result(jobs::Envelope& envelope, const Result& result);
 
+/// Sets the envelope's `device`, and its `network_device` if there is one.
+void set_devices(jobs::Envelope& envelope, const Device& device,
+                 const std::optional<Device>& network_device);
+
 /// Sets the envelope's `sweep`: the names of the axes, outermost first.
 void set_sweep(jobs::Envelope& envelope, const std::vector<std::string>& axes);
 

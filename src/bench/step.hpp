@@ -11,7 +11,9 @@
 //     Step::before_run
 //     Step::open            on each pinned thread          | Step::launch
 //     Step::all_open                                       |
-//     Stage::start, finish  the warm-up, then timed        | Resident::counts, again and again
+//     Stage::start, finish  the warm-up                    | Resident::counts, again and again
+//     Stage::warmed_up                                     |
+//     Stage::start, finish  timed                          |
 //     Stage::settle         on each thread, untimed        | Resident::stop
 //     Step::check           for each job of each pool      |
 //     Stage::report                                        | Resident::report
@@ -50,6 +52,8 @@ struct Point {
   std::optional<Device> network_device;
   /// The core of each thread.
   detail::Cores cores;
+  /// The first step is a source, so a job's input differs from one pass to the next.
+  bool has_source = false;
 };
 
 struct Counts {
@@ -65,8 +69,8 @@ struct Job {
   /// `Step::room_bytes()` or more, for this job and stage alone. The same throughout a run.
   Buffer room;
   /// Set by `Stage::finish()`: the front of `room`, `input` itself, or memory of the stage's own
-  /// that is registered with the point's device. It must stay as it is until this stage works on
-  /// this job again, or is destroyed, since the outputs that a run leaves behind are checked.
+  /// that is registered with the point's device. It must stay as it is until this stage is given
+  /// the job again by `start()`, or is destroyed, since the outputs that a run leaves are checked.
   Buffer output;
 };
 
@@ -83,10 +87,14 @@ class Stage {
 
   /// `jobs` are the oldest of those started and not finished. Sets the `output` of as many at the
   /// front as are done, and returns how many. A source is offered every free job, and finishes one
-  /// for each packet that has come. A run in which nothing finishes for 10 s fails.
+  /// for each packet that has come; when the run ends, it has 0.1 s for those that it still holds.
+  /// A run in which nothing finishes for 10 s fails.
   virtual std::size_t finish(std::span<Job> jobs) = 0;
 
-  /// A source that will finish no more jobs, which ends its thread's run.
+  /// Untimed, with no job in flight, and every room just overwritten so that old outputs are gone.
+  virtual void warmed_up() {}
+
+  /// A source that will finish and change no more jobs, which ends its thread's run.
   virtual bool exhausted() const noexcept { return false; }
 
   /// After the clock has stopped: flush, or take in what is still on its way. It may poll the
@@ -100,9 +108,12 @@ class Stage {
 struct StageSetup {
   Engine& engine;          ///< The thread's own. It outlives the stage.
   std::size_t thread = 0;  ///< An index into `Point::cores`.
-  /// The pool, with each `room`. Each `input` has the size that is the most it will have.
+  /// The pool, with each `room`. A step that is the first is shown each `input` too.
   std::span<const Job> jobs;
   std::size_t depth = 0;  ///< The most jobs in flight.
+  /// The most that a job has. A source's `input_bytes` is `--uniform-job-size`.
+  std::size_t input_bytes = 0;
+  std::size_t output_bytes = 0;
 };
 
 /// Work that goes on by itself, on threads or a GPU, from `Step::launch()` until `stop()`. After a
@@ -152,6 +163,12 @@ class Step {
 
   /// For a step that encodes or decodes, so that a decoder's input can be made for the user.
   virtual const Coding* coding() const noexcept { return nullptr; }
+
+  /// Each output has the bytes of its input.
+  virtual bool keeps_data() const noexcept { return false; }
+
+  /// Random data must then be float32 numbers, since random bits hold NaNs and denormals.
+  virtual bool reads_floats() const noexcept { return false; }
 
   /// The place for a smoke call, or for connecting to a companion.
   virtual void prepare(jobs::Messages& /*messages*/) {}

@@ -13,6 +13,7 @@ class EmptyStage final : public Stage {
 
 class EmptyStep final : public Step {
  public:
+  bool keeps_data() const noexcept override { return true; }
   std::unique_ptr<Stage> open(const StageSetup& /*setup*/) override {
     return std::make_unique<EmptyStage>();
   }
