@@ -210,10 +210,11 @@ Repeat run_resident(const RunSetup& setup) {
   const std::unique_ptr<Resident> resident = step.launch();
   ResidentWatch watch{setup, *resident};
   const Reading& now = watch.latest();
-  const Clock::time_point launched = now.time;
+  // Its own set-up, or the wait for a sender, is no part of the work.
+  watch.read_until([&] { return now.counts.jobs != 0; });
+  const Clock::time_point began = now.time;
   watch.read_until([&] {
-    return now.counts.jobs >= setup.pipeline.point().options.warm_up_jobs ||
-           now.time - launched > 1s;
+    return now.counts.jobs >= setup.pipeline.point().options.warm_up_jobs || now.time - began > 1s;
   });
   watch.align();
 

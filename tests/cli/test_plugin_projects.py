@@ -1,5 +1,6 @@
 """Plug-ins built as users build them: outside the checkout, against an installation."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -40,6 +41,11 @@ def test_a_new_project_builds_and_runs(installed, system):
     assert f"PKG_CONFIG_PATH={installed}/" in advice
     build_project("mine", system, installed)
     assert "passed  mine::sum" in call(headrace, "plugin", "check", "build/mine.so", cwd="mine")
+    report = call(
+        *(headrace, "bench", "--pipeline-steps", "mine/build/mine.so::sum", "-a", "mine.rounds=3"),
+        *("--uniform-job-size", 100, "--run-limit-jobs", 10_000, "--json", "-"),
+    )
+    assert json.loads(report)["results"][0]["job_bytes"] == 300
 
 
 def test_the_installed_source_builds(installed):

@@ -9,6 +9,7 @@
 #include "bench/plugin/discovery.hpp"
 #include "bench/plugin/probe.hpp"
 #include "bench/plugin/project.hpp"
+#include "core/module.hpp"
 #include "core/text.hpp"
 
 namespace headrace::bench::plugin {
@@ -93,6 +94,10 @@ std::vector<AttributeValues> read_attributes(const std::string& name,
 }
 
 Device open_device_for(const Description& description, const CheckOptions& options) {
+  if (const std::string problem = description.on_gpu ? detail::module_problem("cuda") : "";
+      !problem.empty()) {
+    throw SetupError("the plug-in loads and registers, but cannot be called here: " + problem);
+  }
   const std::string usual = description.on_gpu ? "cuda:0" : "cpu";
   Device device = open_device(options.device.value_or(usual));
   if (device.info().kind != (description.on_gpu ? DeviceKind::gpu : DeviceKind::cpu)) {
