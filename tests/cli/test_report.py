@@ -104,6 +104,7 @@ def test_transports_by_workload():
     gbps = reading(figure, 0, 0, 30)
     lengths = [gbps(numbers(bar)[2]) for bar in figure.findall(".//path[@class='solid']")]
     assert lengths == pytest.approx(list(rates.values()), abs=0.02)
+    assert "15 Gb/s (7 lost)" in texts(figure, ".//text")
     assert (texts(page, ".//th")[-1], texts(page, ".//td")[-1]) == ("packets lost", "7")
 
 

@@ -93,7 +93,7 @@ std::string draw_x_axis(const Axis& axis, const Scale& scale, double from, doubl
     const std::string words = axis.format(ticks[index]);
     const double x = scale(ticks[index]);
     if (x - width_of(words) / 2 < taken) continue;
-    taken = x + width_of(words) / 2;
+    taken = x + width_of(words) / 2 + 4;
     svg += rule("grid", x, from, x, to + 4) + text("middle", x, to + 17, words);
   }
   return svg + text("middle", (first + last) / 2, to + 36, title_of(axis));
@@ -193,8 +193,7 @@ std::string draw_bars(const std::string& title, const Axis& axis,
   std::size_t name_length = 0;
   std::size_t value_length = 0;
   const auto value_of = [](const Bar& bar) {
-    return fmt::format("{}{}", format_value(bar.figure.measure, bar.figure.value),
-                       remark(bar.check));
+    return fmt::format("{}{}", format_with_loss(bar.figure, bar.lost), remark(bar.check));
   };
   for (const BarGroup& group : groups) {
     for (const Bar& bar : group.bars) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,6 +35,7 @@ struct Bar {
   std::size_t colour = 0;
   Figure figure;
   Check check = Check::verified;
+  std::optional<double> lost = {};
 };
 
 struct BarGroup {

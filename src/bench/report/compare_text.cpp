@@ -29,9 +29,7 @@ std::string format_ratio(double ratio) {
 }
 
 std::string format_side(const Pair::Side& side) {
-  const std::string value = format_value(side.figure->measure, side.figure->value);
-  const double lost = side.point->lost.value_or(0);
-  return lost > 0 ? fmt::format("{} ({} lost)", value, lost) : value;
+  return format_with_loss(*side.figure, side.point->lost);
 }
 
 std::string format_verdict(const Pair& pair) {

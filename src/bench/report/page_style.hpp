@@ -33,8 +33,9 @@ dd { margin: 0 }
 .alert.unchecked, tr.unchecked { color: var(--doubt); background: var(--doubt-ground) }
 .scroll { overflow-x: auto; margin: .6rem 0 }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem .6rem; text-align: right; white-space: nowrap;
+th, td { padding: .2rem .6rem; text-align: right; overflow-wrap: normal;
   border-bottom: 1px solid var(--rule) }
+td { white-space: nowrap }
 th:nth-child(-n+2), td:nth-child(-n+2) { text-align: left }
 .plots { display: grid; gap: 1.5rem 2.5rem; margin-top: 1rem;
   grid-template-columns: repeat(auto-fill, minmax(min(100%, 25rem), 1fr)) }

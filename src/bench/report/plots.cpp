@@ -200,7 +200,7 @@ Plots plot_transports(std::span<const StoredRun> runs) {
       const std::string& workload = point.settings.at("workload").text;
       const std::size_t colour = colours.try_emplace(workload, colours.size()).first->second;
       charts[{of_file(runs, index, title), figure.measure}][point.settings.at("transport").text]
-          .push_back({workload, colour, figure, point.check});
+          .push_back({workload, colour, figure, point.check, point.lost});
     }
   }
   Plots plots;
@@ -216,7 +216,7 @@ Plots plot_other_points(std::span<const StoredRun> runs) {
       if (is_in_table(point)) continue;
       const Figure& figure = point.figures.front();
       charts[{point.mode, figure.measure}][label(point, runs[index].varied)].push_back(
-          {std::string(1, file_letter(index)), index, figure, point.check});
+          {std::string(1, file_letter(index)), index, figure, point.check, point.lost});
     }
   }
   Plots plots;

@@ -122,6 +122,11 @@ std::string format_value(Measure measure, double value) {
   return scaled(value, std::span{operations}.subspan(measure == Measure::kops ? 1 : 0));
 }
 
+std::string format_with_loss(const Figure& figure, std::optional<double> lost) {
+  const std::string value = format_value(figure.measure, figure.value);
+  return lost.value_or(0) > 0 ? fmt::format("{} ({} lost)", value, format_number(*lost)) : value;
+}
+
 std::string_view json_key(Measure measure) noexcept {
   static constexpr std::array keys{"gbps", "ops_per_second", "kops", "latency_median_ns"};
   return keys[static_cast<std::size_t>(measure)];

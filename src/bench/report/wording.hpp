@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,6 +28,7 @@ std::string format_number(double value);
 std::string format_nanoseconds(double nanoseconds);
 /// With its unit.
 std::string format_value(Measure measure, double value);
+std::string format_with_loss(const Figure& figure, std::optional<double> lost);
 std::string_view json_key(Measure measure) noexcept;
 
 /// Whether a setting of this name counts bytes.
