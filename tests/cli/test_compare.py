@@ -75,13 +75,20 @@ def test_less_latency_is_faster():
     long, short = latency_point([1000, 1010, 990]), latency_point([800, 820, 790, 805])
     result = compare(long, short).succeeded().result
     assert (result["verdict"], result["measure"]) == ("faster", "latency_median_ns")
-    assert result["interval"] == pytest.approx([1 / 0.8239867991, 1 / 0.7839206521], rel=0.003)
+    rounding = math.exp(2 / 128)
+    assert result["interval"] == pytest.approx(
+        [1 / 0.8239867991 / rounding, rounding / 0.7839206521]
+    )
     assert compare(short, long).result["verdict"] == "slower"
 
 
-def test_one_step_of_the_histogram_is_no_difference():
-    a, b = (latency_point([median] * 3, bucket_ns=16) for median in (1024, 1040))
-    assert compare(a, b).result["verdict"] == "unclear"
+@pytest.mark.parametrize(
+    ("medians", "verdict"),
+    [((1024, 1032), "unclear"), ((20, 21), "unclear"), ((1024, 1056), "slower")],
+)
+def test_rounding_of_medians_is_no_difference(medians, verdict):
+    a, b = (latency_point([median] * 3, bucket_ns=1000) for median in medians)
+    assert compare(a, b).result["verdict"] == verdict
 
 
 def test_flow_perf():
@@ -207,6 +214,27 @@ def test_every_stored_format_opens(path):
         value = result["latency_ns"]["median"] if "latency_ns" in result else result.get("gbps")
         assert (pair["a"]["value"], pair["speedup"], pair["verdict"]) == (value, 1, "unclear")
     run("report", path).succeeded()
+
+
+@pytest.mark.parametrize(
+    ("mode", "measure"), [("throughput", "gbps"), ("precision-latency", "latency_median_ns")]
+)
+def test_what_bench_writes(mode, measure):
+    bench = ("bench", "--pipeline-steps", "sha", "--mode", mode, "--sweep", f"{SIZE},256,1024,*4")
+    bench += ("--run-limit-jobs", 200, "--repeats", 3)
+    run(*bench, "--json", "a.json").succeeded()
+    run(*bench, "--json", "b.json").succeeded()
+    pairs = run("compare", "a.json", "b.json", "--json", "-").succeeded().envelope["results"]
+    assert [pair["b"]["parameters"][SIZE] for pair in pairs] == ["256", "1024"]
+    for pair in pairs:
+        assert (pair["measure"], pair["b"]["repeats"], pair["b"]["verified"]) == (measure, 3, True)
+        assert pair["interval"][0] <= pair["speedup"] <= pair["interval"][1]
+    page = run("report", "a.json", "b.json", "--output", "-").succeeded().stdout.decode()
+    assert f" by {SIZE}</figcaption>" in page
+    assert ("Latency histograms" in page) == (mode != "throughput")
+
+    assert run(*bench, "--fault", "corrupt", "--json", "b.json").status == 3
+    run("compare", "a.json", "b.json", "--fail-on-slower").failed(3, "wrong output")
 
 
 def test_what_receive_and_send_write(layout, capture):

@@ -228,8 +228,10 @@ std::string draw_bars(const std::string& title, const Axis& axis,
 std::string draw_histogram(const std::string& title, const Latency& latency, Check check) {
   std::vector<Latency::Bucket> buckets = latency.histogram;
   for (Latency::Bucket& bucket : buckets) {
-    bucket.low_ns = std::max(bucket.low_ns, 1.0);
-    bucket.high_ns = std::max(bucket.high_ns, bucket.low_ns + 1);
+    // A wide bucket may reach far past the fastest job, or the slowest.
+    bucket.low_ns = std::max({bucket.low_ns, latency.percentiles_ns.front(), 1.0});
+    bucket.high_ns =
+        std::max(std::min(bucket.high_ns, latency.percentiles_ns.back()), bucket.low_ns + 1);
   }
   const Axis x{"latency", format_nanoseconds, true,
                logarithmic_ticks(std::ranges::min(buckets, {}, &Latency::Bucket::low_ns).low_ns,

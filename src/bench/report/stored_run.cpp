@@ -22,6 +22,8 @@ constexpr std::size_t longest_name_bytes = 128;
 // Products and quotients of numbers in this range are finite.
 constexpr double smallest = 1e-20;
 constexpr double largest = 1e20;
+// bench rounds medians to this, or to 1 ns, whatever buckets it stores.
+constexpr double median_resolution = 1.0 / 128;
 
 bool in_range(double size) { return size == 0 || (size >= smallest && size <= largest); }
 
@@ -86,19 +88,13 @@ Latency read_latency(JsonField field) {
   return latency;
 }
 
-Figure latency_figure(const Latency& latency, double median, std::span<const JsonField> repeats) {
+Figure latency_figure(double median, std::span<const JsonField> repeats) {
   std::vector<double> medians;
   for (const JsonField repeat : repeats) {
     if (const auto found = repeat.find("latency_median_ns")) medians.push_back(amount(*found));
   }
   Figure figure = make_figure(Measure::latency_median_ns, median, std::move(medians));
-  double step_ns = 1;
-  for (const Latency::Bucket& bucket : latency.histogram) {
-    if (bucket.low_ns <= median && median <= bucket.high_ns) {
-      step_ns = std::max(step_ns, bucket.high_ns - bucket.low_ns);
-    }
-  }
-  figure.resolution = step_ns / std::max(median, 1.0);
+  figure.resolution = std::max(median_resolution, 1 / std::max(median, 1.0));
   return figure;
 }
 
@@ -109,7 +105,7 @@ Point read_bench(JsonField result) {
   const std::vector<JsonField> repeats = result.at("repeats").items(1, most_entries);
   if (const auto latency = result.find("latency_ns")) {
     point.latency = read_latency(*latency);
-    point.figures.push_back(latency_figure(*point.latency, amount(latency->at("median")), repeats));
+    point.figures.push_back(latency_figure(amount(latency->at("median")), repeats));
   }
   for (const Measure measure : {Measure::gbps, Measure::ops_per_second}) {
     std::vector<double> values;
