@@ -80,6 +80,10 @@ Result measure(const Pipeline& pipeline, const std::atomic<bool>& interrupted,
     result.repeats.push_back(pipeline.resident()
                                  ? run_resident(setup)
                                  : run_lanes(setup, inputs, remote.sides(), latencies));
+    if (result.repeats.back().jobs == 0 && !interrupted && findings.verified != false) {
+      throw Error(fmt::format("{} finished no job in the run; check its far end, or run for longer",
+                              fmt::join(result.steps, ",")));
+    }
   }
 
   const Repeat total = result.total();

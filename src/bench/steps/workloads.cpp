@@ -14,7 +14,7 @@ namespace {
 struct TransformSlot {
   void bind(const Job& job) {
     if (job.input.size_bytes() != task.plan->input_bytes()) {
-      throw Error(
+      throw SetupError(
           fmt::format("a workload planned for {} bytes was given {}; give it jobs of one size",
                       task.plan->input_bytes(), job.input.size_bytes()));
     }
