@@ -9,9 +9,11 @@
 #include "headrace/core/region.hpp"
 #include "rising_order.hpp"
 
+// NOLINTBEGIN(readability-identifier-naming): DPDK's names.
 struct rte_device;
 struct rte_mbuf;
 struct rte_mempool;
+// NOLINTEND(readability-identifier-naming)
 
 namespace headrace::dpdk {
 

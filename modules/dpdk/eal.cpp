@@ -93,8 +93,14 @@ ssize_t write_log(void* /*cookie*/, const char* text, std::size_t size) {
 /// lives, what its own thread prints on `stream` is kept from there, and other threads' goes on.
 class Diversion {
  public:
-  Diversion(FILE*& stream, Log* log) : stream_(stream), target_(*new Target{stream, log}) {
-    // It is never closed, since another thread may have just read `stream`.
+  struct Target {
+    FILE* original;
+    Log* log;
+    pid_t thread = ::gettid();
+  };
+
+  /// `target` must last for ever, since another thread may have just read `stream`.
+  Diversion(FILE*& stream, Target& target) : stream_(stream), target_(target) {
     stream_ = open_stream(&target_, write);
   }
   Diversion(const Diversion&) = delete;
@@ -102,12 +108,6 @@ class Diversion {
   ~Diversion() { stream_ = target_.original; }
 
  private:
-  struct Target {
-    FILE* original;
-    Log* log;
-    pid_t thread = ::gettid();
-  };
-
   static ssize_t write(void* cookie, const char* text, std::size_t size) {
     const Target& target = *static_cast<const Target*>(cookie);
     if (::gettid() != target.thread) {
@@ -165,8 +165,10 @@ void initialise(const Words& asked) {
   int code = 0;
   // The EAL pins the thread that starts it, and its own threads inherit that one's signal mask.
   detail::start_quiet_thread([&] {
-    const Diversion output{stdout, nullptr};
-    const Diversion errors{stderr, &eal.log};
+    static Diversion::Target nowhere{stdout, nullptr};
+    static Diversion::Target to_log{stderr, &eal.log};
+    const Diversion output{stdout, nowhere};
+    const Diversion errors{stderr, to_log};
     parsed = rte_eal_init(count, eal.argv.data());
     code = rte_errno;
   }).join();
@@ -187,7 +189,7 @@ std::string_view better_advice(const std::string& log, int code) {
   };
   const bool denied = said("permission denied") || said("operation not permitted") ||
                       said("could not open af_packet socket");
-  if (!denied && (said("hugepage information") || said("no free") || said("no available"))) {
+  if (!denied && said("cannot get hugepage information")) {
     return "it has no huge pages; reserve some with `sudo sysctl vm.nr_hugepages=512`, or for a "
            "virtual device add eal=--no-huge";
   }

@@ -130,10 +130,11 @@ void Nic::make_pools(const Device& device) {
                               settings_.descriptors + spare_buffers;
   const std::size_t head_bytes =
       settings_.split ? detail::round_up(settings_.split_offset, buffer_unit) : buffer_bytes;
+  // With an odd number of cache lines to a buffer, headers spread over all of a cache's sets.
+  const ReceivePool::Shape heads{buffers, RTE_PKTMBUF_HEADROOM + head_bytes + RTE_CACHE_LINE_SIZE};
   queues_ = std::vector<Queue>(settings_.queues);
   for (Queue& queue : queues_) {
-    queue.heads.emplace(device, ReceivePool::Shape{buffers, RTE_PKTMBUF_HEADROOM + head_bytes}, nic,
-                        socket());
+    queue.heads.emplace(device, heads, nic, socket());
     if (!settings_.split) continue;
     queue.payloads.emplace(device, ReceivePool::Shape{buffers, buffer_bytes, *settings_.split}, nic,
                            socket());
@@ -156,7 +157,7 @@ int Nic::configure(bool interrupts) {
     port.rx_adv_conf.rss_conf.rss_hf = hashed;
   }
   // Only the first sends, but some devices make their queues in pairs.
-  const auto receive_queues = static_cast<std::uint16_t>(queues_.size());
+  const std::uint16_t receive_queues = queue_count();
   const std::uint16_t send_queues = std::min(receive_queues, info.max_tx_queues);
   int result = rte_eth_dev_configure(id(), receive_queues, send_queues, &port);
 
@@ -186,7 +187,7 @@ int Nic::configure(bool interrupts) {
 }
 
 void Nic::watch_interrupts() noexcept {
-  for (std::uint16_t index = 0; index < queues_.size(); ++index) {
+  for (std::uint16_t index = 0; index < queue_count(); ++index) {
     detail::Descriptor epoll{::epoll_create1(EPOLL_CLOEXEC)};
     if (epoll &&
         rte_eth_dev_rx_intr_ctl_q(id(), index, epoll.get(), RTE_INTR_EVENT_ADD, nullptr) == 0) {
@@ -196,7 +197,7 @@ void Nic::watch_interrupts() noexcept {
 }
 
 void Nic::stop() noexcept {
-  for (std::uint16_t index = 0; index < queues_.size(); ++index) {
+  for (std::uint16_t index = 0; index < queue_count(); ++index) {
     if (const detail::Descriptor& epoll = queues_[index].interrupts) {
       rte_eth_dev_rx_intr_ctl_q(id(), index, epoll.get(), RTE_INTR_EVENT_DEL, nullptr);
     }

@@ -58,6 +58,7 @@ class Nic {
 
   /// None while it is stopped.
   std::vector<Queue>& queues() noexcept { return queues_; }
+  std::uint16_t queue_count() const noexcept { return static_cast<std::uint16_t>(queues_.size()); }
   /// As started, with the sizes that were chosen.
   const PortSettings& settings() const noexcept { return settings_; }
 

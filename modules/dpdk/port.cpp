@@ -226,7 +226,7 @@ bool Port::listen() noexcept {
 
 void Port::read_queues() noexcept {
   std::array<rte_mbuf*, 32> burst;
-  for (std::uint16_t queue = 0; queue < nic_.queues().size(); ++queue) {
+  for (std::uint16_t queue = 0; queue < nic_.queue_count(); ++queue) {
     for (std::size_t bursts = 0; bursts < max_bursts_to_read; ++bursts) {
       const std::size_t count = rte_eth_rx_burst(nic_.id(), queue, burst.data(), burst.size());
       if (count == 0) break;

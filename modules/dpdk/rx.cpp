@@ -6,6 +6,7 @@
 #include "core/arithmetic.hpp"
 #include "net/raw/parser.hpp"
 #include "port.hpp"
+#include "prediction.hpp"
 #include "queues.hpp"
 
 namespace headrace::dpdk {
@@ -169,37 +170,26 @@ class Rx final : public net::RxQueue {
     return true;
   }
 
-  // With the parser inlined, and in it no code for further segments.
-  [[gnu::flatten]] std::size_t take_staged(std::span<Packet> packets) noexcept {
+  std::size_t take_staged(std::span<Packet> packets) noexcept {
     const auto staged = staged_.first(std::min(staged_.size(), packets.size()));
     const MbufArray mbufs = pool_.mbufs();
+    Held* const held = held_.data();
     Packet* packet = packets.data();
     for (rte_mbuf* mbuf : staged) {
       const std::size_t token = mbufs.index_of(mbuf);
-      const bool usual = token < mbufs.count && mbuf->nb_segs == 1;
-      if (usual ? take(mbuf, token, {}, *packet) : take_unusual(mbuf, *packet)) ++packet;
+      if (token < mbufs.count && mbuf->nb_segs == 1 && prediction_.apply(data_of(mbuf), *packet))
+          [[likely]] {
+        held[token] = Held::alone;
+        packet++->token = static_cast<PacketToken>(token);
+      } else if (take(mbuf, *packet)) {
+        ++packet;
+      }
     }
     staged_ = staged_.subspan(staged.size());
     return packet - packets.data();
   }
 
-  bool take(rte_mbuf* mbuf, std::size_t token, std::span<Segment> rest, Packet& packet) noexcept {
-    if (parser_.parse(data_of(mbuf), mbuf->pkt_len, packet, rest) != Verdict::taken) [[unlikely]] {
-      pass_on(mbuf);
-      return false;
-    }
-    held_[token] = rest.empty() ? Held::alone : Held::chained;
-    packet.token = static_cast<PacketToken>(token);
-    packet.arrival = {};
-    return true;
-  }
-
-  [[gnu::noinline]] void pass_on(rte_mbuf* mbuf) noexcept {
-    port_->hear(data_of(mbuf));
-    rte_pktmbuf_free(mbuf);
-  }
-
-  [[gnu::noinline]] bool take_unusual(rte_mbuf* mbuf, Packet& packet) noexcept {
+  [[gnu::noinline]] bool take(rte_mbuf* mbuf, Packet& packet) noexcept {
     // A ring passes on its sender's own mbufs.
     if (mbuf->pool != pool_.mempool()) {
       rte_pktmbuf_free(std::exchange(mbuf, rte_pktmbuf_copy(mbuf, pool_.mempool(), 0, UINT32_MAX)));
@@ -216,7 +206,16 @@ class Rx final : public net::RxQueue {
       segment = segment->next;
       listed = data_of(segment);
     }
-    return take(mbuf, token, rest, packet);
+    if (parser_.parse(data_of(mbuf), mbuf->pkt_len, packet, rest) != Verdict::taken) {
+      port_->hear(data_of(mbuf));
+      rte_pktmbuf_free(mbuf);
+      return false;
+    }
+    held_[token] = rest.empty() ? Held::alone : Held::chained;
+    packet.token = static_cast<PacketToken>(token);
+    packet.arrival = {};
+    if (rest.empty() && !settings_.flow.checksum) prediction_.learn(data_of(mbuf), packet);
+    return true;
   }
 
   std::size_t progress() override {
@@ -296,6 +295,7 @@ class Rx final : public net::RxQueue {
   bool steered_;
   std::size_t buffers_per_frame_;
   mutable net::raw::Parser parser_;
+  HeaderPrediction prediction_;
 
   std::vector<Held> held_;
   std::vector<std::array<Segment, max_rest>> rests_;

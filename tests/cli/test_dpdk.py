@@ -133,13 +133,13 @@ def test_a_sender_answers_arp(network, layout):
 
 
 def make_switch(network, version):
-    """A bridge that snoops and queries, and forwards a group only to a port that has joined it."""
+    """Puts a snooping bridge on the sender's side, and returns what lists the group's members."""
     network.tx.run(
         f"ip link add br0 type bridge mcast_snooping 1 mcast_igmp_version {version} "
         "mcast_query_interval 100 mcast_query_response_interval 20 mcast_last_member_interval 10 "
         "mcast_startup_query_interval 20 mcast_membership_interval 60000 && "
         "ip address flush dev tx0 && ip link set tx0 master br0 && "
-        "bridge link set dev tx0 mcast_flood off && ip link set br0 up && "
+        "ip link set br0 up && "
         "ip address add 10.77.0.1/24 dev br0 && ip address add 10.77.0.9/24 dev br0 && "
         "ip route add 224.0.0.0/4 dev br0"
     )
@@ -162,8 +162,6 @@ def test_a_switch_sees_the_join_and_the_leave(network, layout, version, options,
     with listening(network.rx, source, layout, "--count", 50) as rx:
         wait_until(lambda: any(listed in line for line in members()))
         network.tx.run("ip link set br0 type bridge mcast_querier 1")
-        # A new querier forwards nothing by its table until hosts have had time to answer.
-        network.tx.run("bridge link set dev tx0 mcast_flood on")
         if "source" in options:
             send_from_kernel(network.tx, [900], to=GROUP, local="10.77.0.9")
         send_from_kernel(network.tx, [901], to="239.1.2.4")
@@ -193,7 +191,6 @@ def igmp_messages(side):
 @pytest.mark.parametrize("version", [2, 3])
 def test_queries_are_answered_in_their_version(network, layout, version):
     members = make_switch(network, version)
-    network.tx.run("bridge link set dev tx0 mcast_flood on")
     messages = igmp_messages(network.tx)
     group = socket.inet_aton(GROUP)
     with listening(network.rx, f"{ON_RX}&port=5000&group={GROUP}", layout) as rx:
@@ -236,6 +233,28 @@ def test_garbled_arp_and_igmp_lose_nothing(layout):
     finished = receive(source, layout, "--count", len(garbage), "--output", "out")
     check_whole(finished, len(garbage))
     assert finished.result["other_frames"] == len(garbage)
+
+
+def test_a_frame_that_differs_from_the_last_in_one_field_is_judged_anew(layout):
+    # The Ethernet type; IP's version, length, fragment, protocol and addresses; UDP's port, length.
+    offsets = [12, 13, 14, 16, 20, 21, 23, *range(26, 34), 36, 37, 38]
+    frames = []
+    for index, offset in enumerate(offsets):
+        foreign = bytearray(wire.frame(wire.packet(index + 1, bytes(wire.PAYLOAD_BYTES))))
+        foreign[offset] ^= 0x20
+        frames += [wire.frame(wire.packet(index)), bytes(foreign)]
+    frames.append(wire.frame(wire.packet(len(offsets))))
+    source = replay(frames) + "&address=192.0.2.2&source=192.0.2.1"
+    count = len(offsets) + 1
+    check_whole(receive(source, layout, "--count", count, "--output", "out"), count)
+
+
+def test_checksums_are_checked_on_every_frame(layout):
+    frames = [wire.frame(wire.packet(index)) for index in range(9)]
+    frames.insert(5, frames[4][:40] + b"\1\1" + frames[4][42:])
+    finished = receive(replay(frames) + "&checksum=on", layout, "--count", 9, "--output", "out")
+    check_whole(finished, 9)
+    assert finished.result["bad_checksums"] == 1
 
 
 def test_testpmd_sends_over_memif(network, layout):
