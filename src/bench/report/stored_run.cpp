@@ -172,7 +172,7 @@ Point read_flow_perf(JsonField result) {
 
 auto reader_for(JsonField tool) {
   const std::string name = tool.text();
-  if (name == "headrace bench") return read_bench;
+  if (name == "headrace bench" || name == "headrace bench-table") return read_bench;
   if (name == "headrace receive") return read_receive;
   if (name == "headrace send") return read_send;
   if (name == "headrace flow-perf") return read_flow_perf;
