@@ -61,6 +61,7 @@ class Command {
 
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_bench_table_command();
+std::unique_ptr<Command> make_companion_command();
 std::unique_ptr<Command> make_compare_command();
 std::unique_ptr<Command> make_demo_command();
 std::unique_ptr<Command> make_devices_command();

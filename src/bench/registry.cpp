@@ -7,6 +7,7 @@
 #include <iterator>
 
 #include "bench/plugin/steps.hpp"
+#include "bench/remote/steps.hpp"
 #include "bench/steps/steps.hpp"
 #include "core/text.hpp"
 
@@ -23,10 +24,17 @@ struct Family {
 };
 
 constexpr std::array families{
-    Family{dma_steps},      Family{sha_steps},
-    Family{compress_steps}, Family{aes_gcm_steps},
-    Family{erasure_steps},  Family{workload_steps},
-    Family{empty_steps},    Family{plugin::list_steps, plugin::find_step},
+    Family{dma_steps},
+    Family{sha_steps},
+    Family{compress_steps},
+    Family{aes_gcm_steps},
+    Family{erasure_steps},
+    Family{workload_steps},
+    Family{sync_steps},
+    Family{remote::packet_steps},
+    Family{remote::rdma_steps},
+    Family{empty_steps},
+    Family{plugin::list_steps, plugin::find_step},
 };
 
 std::vector<StepType> list_steps(bool built_in_only) {

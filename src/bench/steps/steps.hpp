@@ -11,6 +11,7 @@ std::vector<StepType> sha_steps();
 std::vector<StepType> compress_steps();
 std::vector<StepType> aes_gcm_steps();
 std::vector<StepType> erasure_steps();
+std::vector<StepType> sync_steps();
 std::vector<StepType> workload_steps();
 std::vector<StepType> empty_steps();
 
