@@ -193,6 +193,10 @@ __attribute__((visibility("default"))) const headrace_plugin* headrace_plugin_en
 
 /* ---- For workloads, on the CPU and in kernels ---- */
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#error "headrace/plugin.h needs compute capability 7.0 or later: give nvcc -arch=sm_75 or the like"
+#endif
+
 #ifdef __CUDACC__
 #define HEADRACE_INLINE static inline __host__ __device__ __attribute__((unused))
 #else

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import lacking, run
+from harness import BINARY, lacking, run
 from plugin_builder import PREFIX, call, need
 
 BUILDS = {
@@ -60,7 +60,9 @@ def test_an_installation_finds_its_own_parts(installed):
     headrace = installed / "bin/headrace"
     (plugin,) = installed.glob("lib*/**/plugins/cpu.so")
     assert str(plugin) in call(headrace, "plugin", "list")
-    assert "missing: cpu_math" not in call(headrace, "devices")
+    assert call(headrace, "devices").count("missing: ") == call(BINARY, "devices").count(
+        "missing: "
+    )
     assert (installed / "include/headrace/headrace.hpp").is_file()
 
 
