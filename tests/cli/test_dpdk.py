@@ -288,6 +288,9 @@ def test_a_port_that_can_interrupt(network, layout):
     source = "dpdk://?vdev=net_tap0,iface=tap0&port=5000&address=10.78.0.2"
     with listening(network.rx, source, layout, "--count", 50) as rx:
         network.rx.run("ip address add 10.78.0.1/24 dev tap0")
+        # Packets that wait for ARP's answer would be overtaken by those sent just after it.
+        send_from_kernel(network.rx, [900], to="10.78.0.2", port=5001)
+        wait_until(lambda: "REACHABLE" in network.rx.run("ip neighbour show 10.78.0.2"))
         send_from_kernel(network.rx, range(50), to="10.78.0.2")
         finished = rx.finish()
     check_whole(finished, 50)
