@@ -95,6 +95,7 @@ class Rx final : public net::RxQueue {
     return queue_.payloads ? &queue_.payloads->region() : nullptr;
   }
   bool lends() const noexcept override { return true; }
+  bool chains() const noexcept override { return true; }
   bool live() const noexcept override { return true; }
 
   std::uint64_t drops() const noexcept override {

@@ -51,6 +51,7 @@ class Rx final : public net::RxQueue {
   }
 
   const Region& pool() const noexcept override { return share_.pool; }
+  bool chains() const noexcept override { return config().multi_buffer; }
   bool live() const noexcept override { return true; }
 
   // `rx_fill_ring_empty_descs` counts attempts, and repeats what these and the card count.

@@ -82,7 +82,7 @@ class RxQueue : public Context {
   virtual const Region* payload_pool() const noexcept { return nullptr; }
 
   /// Whether a packet too long for one buffer may come as a chain of them.
-  virtual bool chains() const noexcept { return true; }
+  virtual bool chains() const noexcept { return false; }
 
   /// Whether a packet can be held for any time without keeping other packets' memory from reuse.
   virtual bool lends() const noexcept { return false; }
