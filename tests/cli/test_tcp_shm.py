@@ -67,13 +67,29 @@ def test_socat_into_tcp(layout):
 
 def test_a_receiver_connects_to_a_server_from_its_local_address(layout, server):
     source = uri_of(server) + "?connect=on&local=127.0.0.3"
-    with listen(layout, source) as receiver:
+    saving = ("--output", "out", "--json", "-")
+    with Background("receive", source, "--layout", layout, *saving) as receiver:
         connection, (host, _) = server.accept()
         with connection:
             connection.sendall(stream(30))
-        check_ledger(receiver.finish().succeeded().result, placed=30)
+        done = receiver.finish().succeeded()
+    check_ledger(done.result, placed=30)
+    assert done.stderr.startswith(f"connected to {uri_of(server)}\n")
+    assert "listening" not in done.stderr
     assert host == "127.0.0.3"
     assert written("out") == wire.payloads(range(30))
+
+
+def test_a_merged_source_that_fails_leaves_the_others_running(layout, server, name):
+    with listen(layout, name, uri_of(server) + "?connect=on") as listener:
+        assert listener.uri == name
+        with server.accept()[0] as connection:
+            connection.sendall(stream(20) + b"abc")
+        wait_until(lambda: written("out") == wire.payloads(range(20)))
+        send(name, layout, "--input", wire.write(wire.payloads(range(50)), "in")).succeeded()
+        done = listener.finish().failed(1, "3 bytes into a frame")
+    check_ledger(done.result, placed=50, duplicate=20)
+    assert written("out") == wire.payloads(range(50))
 
 
 @pytest.mark.parametrize(
