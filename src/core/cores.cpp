@@ -70,6 +70,14 @@ Cores cores_near(std::optional<unsigned> numa_node) {
   return near.empty() ? allowed : near;
 }
 
+void order_by_remainder(Cores& cores) {
+  const auto place_of = [&](unsigned core) { return core % cores.size(); };
+  for (unsigned& core : cores) {
+    while (place_of(cores[place_of(core)]) != place_of(core))
+      std::swap(core, cores[place_of(core)]);
+  }
+}
+
 void pin_thread(pthread_t thread, std::span<const unsigned> cores) {
   CoreSet set{};
   for (const unsigned core : cores) CPU_SET_S(core, sizeof set, set.data());

@@ -21,6 +21,10 @@ Cores allowed_cores();
 /// Those of `allowed_cores()` on a NUMA node, or all of them if it has none or is not known.
 Cores cores_near(std::optional<unsigned> numa_node);
 
+/// Moves core c to place c modulo their number, where no other has that place. A source that shares
+/// out packets by their CPU then finds each queue's thread on the CPU of its packets.
+void order_by_remainder(Cores& cores);
+
 /// Keeps a thread to `cores`. Throws SetupError.
 void pin_thread(pthread_t thread, std::span<const unsigned> cores);
 

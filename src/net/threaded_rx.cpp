@@ -52,8 +52,7 @@ class ThreadedRx final : public RxQueue {
         its_engine_(std::move(moved.engine)),
         queue_(std::move(moved.queue)),
         core_(core),
-        live_(queue_->live()),
-        max_backlog_bytes_(queue_->max_backlog_bytes()) {
+        live_(queue_->live()) {
     start_thread();
   }
 
@@ -104,7 +103,8 @@ class ThreadedRx final : public RxQueue {
   std::size_t max_backlog_bytes() const noexcept override {
     if (!live_) return 0;
     const Region* const payloads = payload_pool();
-    return max_backlog_bytes_ + pool().buffer().size_bytes() +
+    const auto turn = take_turn();  // A connection's buffer grows.
+    return queue_->max_backlog_bytes() + pool().buffer().size_bytes() +
            (payloads != nullptr ? payloads->buffer().size_bytes() : 0);
   }
 
@@ -114,6 +114,8 @@ class ThreadedRx final : public RxQueue {
     report.figures["core"] = core_;
     return report;
   }
+
+  bool catching_up() const noexcept { return state() == ContextState::running && catching_up_; }
 
  private:
   std::size_t progress() override { return 0; }
@@ -140,6 +142,7 @@ class ThreadedRx final : public RxQueue {
   void start_thread() {
     closing_ = false;
     status_ = Status::again;
+    catching_up_ = true;
     thread_ = detail::start_quiet_thread([this] { work(); });
     try {
       detail::pin_thread(thread_.native_handle(), {&core_, 1});
@@ -206,6 +209,8 @@ class ThreadedRx final : public RxQueue {
         room.empty() ? Received{Status::no_buffers} : queue_->receive(room);
     packets_out_ += count;
     if (count != 0) packets_.push(count);
+    const bool more = status == Status::ok || status == Status::no_buffers;
+    if (catching_up_.load(std::memory_order_relaxed) != more) catching_up_ = more;
     const Status when_empty = status == Status::ok ? Status::again : status;
     const bool changed = status_.load(std::memory_order_relaxed) != when_empty;
     if (changed) status_ = when_empty;
@@ -218,7 +223,6 @@ class ThreadedRx final : public RxQueue {
   std::unique_ptr<RxQueue> queue_;
   const unsigned core_;
   const bool live_;
-  const std::size_t max_backlog_bytes_;
   std::thread thread_;
   std::optional<Status> awaited_;  // What the thread had last said, when there were no packets.
 
@@ -229,6 +233,7 @@ class ThreadedRx final : public RxQueue {
   alignas(unshared_bytes) mutable std::mutex turn_;
   std::size_t packets_out_ = 0;
   bool ring_was_full_ = false;
+  std::atomic<bool> catching_up_{true};  // Others read it only at set-up.
 
   alignas(unshared_bytes) std::atomic<Status> status_{Status::again};  // Once the ring is empty.
   std::atomic<bool> consumer_asleep_{false};
@@ -241,6 +246,11 @@ class ThreadedRx final : public RxQueue {
 
 std::unique_ptr<RxQueue> run_on_thread(Engine& engine, QueueWithEngine moved, unsigned core) {
   return std::make_unique<ThreadedRx>(engine, std::move(moved), core);
+}
+
+bool is_catching_up(const RxQueue& queue) noexcept {
+  const auto* const threaded = dynamic_cast<const ThreadedRx*>(&queue);
+  return threaded != nullptr && threaded->catching_up();
 }
 
 }  // namespace headrace::net

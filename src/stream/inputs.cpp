@@ -10,6 +10,8 @@ namespace {
 /// How long the others wait for an input that falls behind. It rides out a thread's hiccup, and is
 /// short enough that their buffers ride out the wait when that input is dead.
 constexpr std::chrono::milliseconds patience{2};
+/// Fewer packets than this, taken from beyond a gap, have not yet moved the stream there.
+constexpr std::uint64_t leap_packets = 4;
 
 }  // namespace
 
@@ -24,7 +26,7 @@ Inputs::Inputs(std::span<net::RxQueue* const> queues, const Layout& layout,
         "[counter] to the layout, or receive from one queue");
   }
   for (net::RxQueue* const queue : queues) {
-    inputs_.push_back({.queue = queue});
+    inputs_.push_back({.queue = queue, .leapt_at = 0});
     if (queues.size() > 1) inputs_.back().ahead.resize(sizes.batch_packets);
     live_ = live_ || queue->live();
   }
@@ -66,6 +68,7 @@ void Inputs::note(const net::RxQueue& queue, Status status) noexcept {
 }
 
 // Returns false if an input has packets that cannot be seen yet, and that the others must not pass.
+// A live source cannot wait for a pipe, so beside one every input is taken to be live.
 bool Inputs::read_ahead(Clock::time_point now) noexcept {
   bool complete = true;
   for (Input& input : inputs_) {
@@ -80,22 +83,36 @@ bool Inputs::read_ahead(Clock::time_point now) noexcept {
         if (input.has_packet()) continue;
       }
       input.asked = true;
-      if (input.queue->live() && input.status != Status::no_buffers) input.empty_at = now;
+      if (live_ && input.status != Status::no_buffers) input.empty_at = now;
+      // Files have no time of their own, so only its end makes one silent.
+      if (!live_ && input.ended()) input.empty_at = Clock::time_point::max();
     }
-    complete = complete && input.status != Status::no_buffers &&
-               (input.status != Status::again || input.queue->live());
+    complete =
+        complete && input.status != Status::no_buffers && (input.status != Status::again || live_);
   }
   return complete;
 }
 
-void Inputs::look_at_head(Input& input) const noexcept {
-  input.head.reset();
-  if (!input.has_packet() || !reader_.has_counter()) return;
-  const net::Packet& packet = input.ahead[input.next];
-  if (packet.head.size() < reader_.header_bytes()) return;
-  if (const auto counter = reader_.peek(packet.head, size_of(packet))) {
-    input.head = Position{reader_.source_of(packet.head, packet), *counter};
+void Inputs::look_at_head(Input& input) noexcept {
+  input.head = position_at(input, input.next);
+  const std::int64_t steps = steps_between(input.last, input.head).value_or(0);
+  if (steps > depth_) {
+    input.leapt_at = input.received;
+  } else if (steps < -depth_) {
+    // After a restart, what lies ahead on the others is the old stream, which must not be kept
+    // until the new one is near it.
+    for (Input& any : inputs_) any.leapt_at.reset();
   }
+}
+
+std::optional<Inputs::Position> Inputs::position_at(const Input& input,
+                                                    std::size_t entry) const noexcept {
+  if (entry == input.end || !reader_.has_counter()) return std::nullopt;
+  const net::Packet& packet = input.ahead[entry];
+  if (packet.head.size() < reader_.header_bytes()) return std::nullopt;
+  const auto counter = reader_.peek(packet.head, size_of(packet));
+  if (!counter) return std::nullopt;
+  return Position{reader_.source_of(packet.head, packet), *counter};
 }
 
 std::optional<std::int64_t> Inputs::steps_between(
@@ -104,7 +121,17 @@ std::optional<std::int64_t> Inputs::steps_between(
   return space_.steps_between(from->counter, to->counter);
 }
 
-// Packets more than the depth apart take turns, or one wild counter would hold up its input.
+// Whether an input has started, or come out of a gap, at its head. It takes two packets to tell
+// that from a wild counter.
+bool Inputs::has_leapt(const Input& input) const noexcept {
+  if (!input.leapt_at || input.received - *input.leapt_at >= leap_packets) return false;
+  if (input.received != *input.leapt_at) return true;
+  const auto steps = steps_between(input.head, position_at(input, input.next + 1));
+  return steps && *steps >= -depth_ && *steps <= depth_;
+}
+
+// An input that has leapt ahead waits for the others, which may have what it missed. Other packets
+// that are more than the depth apart take turns, or one wild counter would hold up its input.
 Inputs::Input* Inputs::choose() noexcept {
   Input* chosen = nullptr;
   turn_ = turn_ + 1 == inputs_.size() ? 0 : turn_ + 1;
@@ -113,7 +140,8 @@ Inputs::Input* Inputs::choose() noexcept {
     at = at + 1 == inputs_.size() ? 0 : at + 1;
     if (!input.has_packet()) continue;
     const auto steps = chosen != nullptr ? steps_between(input.head, chosen->head) : std::nullopt;
-    if (chosen == nullptr || (steps && *steps > 0 && *steps <= depth_)) chosen = &input;
+    const bool lower = steps && *steps > 0 && (*steps <= depth_ || has_leapt(*chosen));
+    if (chosen == nullptr || lower) chosen = &input;
   }
   return chosen;
 }

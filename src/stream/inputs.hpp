@@ -39,7 +39,7 @@ class Inputs {
   /// The first that ended in a failure.
   const net::RxQueue* failed() const noexcept { return failed_; }
 
-  /// With several: how many packets one has given, and the last time that a live one had none.
+  /// With several: how many packets one has given, and the last time that it had none.
   std::uint64_t received(std::size_t input) const noexcept { return inputs_[input].received; }
   Clock::time_point empty_at(std::size_t input) const noexcept { return inputs_[input].empty_at; }
 
@@ -64,14 +64,17 @@ class Inputs {
     std::optional<Position> head = {};  // Of the next packet, if that fits the layout.
     std::optional<Position> last = {};  // Of the latest taken that did.
     std::uint64_t received = 0;
+    std::optional<std::uint64_t> leapt_at = {};  // `received` at its start or its latest long gap.
     Clock::time_point empty_at = {};
   };
 
   void note(const net::RxQueue& queue, Status status) noexcept;
   bool read_ahead(Clock::time_point now) noexcept;
-  void look_at_head(Input& input) const noexcept;
+  void look_at_head(Input& input) noexcept;
+  std::optional<Position> position_at(const Input& input, std::size_t entry) const noexcept;
   std::optional<std::int64_t> steps_between(const std::optional<Position>& from,
                                             const std::optional<Position>& to) const noexcept;
+  bool has_leapt(const Input& input) const noexcept;
   Input* choose() noexcept;
   bool must_wait(const Input& chosen, Clock::time_point now) noexcept;
 

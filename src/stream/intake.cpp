@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <thread>
 #include <utility>
 
 #include "core/arithmetic.hpp"
+#include "net/threaded_rx.hpp"
 
 namespace headrace::detail {
 namespace {
@@ -61,9 +63,14 @@ Intake::Intake(Engine& engine, const Device& device, std::span<net::RxQueue* con
 // A queue that cannot drop has lost nothing, and keeps what it has.
 void Intake::skip_backlog(net::RxQueue& queue) noexcept {
   if (queue.drops() == 0) return;
-  for (std::uint64_t bytes = 0; bytes <= queue.max_backlog_bytes();) {
+  const std::size_t most_bytes = queue.max_backlog_bytes();
+  for (std::uint64_t bytes = 0; bytes <= most_bytes;) {
+    const bool more_to_come = net::is_catching_up(queue);
     const auto packets = std::span{batch_}.first(queue.receive(batch_).count);
-    if (packets.empty()) break;
+    if (packets.empty()) {
+      if (!more_to_come) break;
+      std::this_thread::yield();
+    }
     bytes += backlog_bytes(packets);
     for (const net::Packet& packet : packets) queue.release({&packet.token, 1});
   }
@@ -245,6 +252,8 @@ inline void Intake::sequence(Stream& stream, std::uint64_t counter, std::uint32_
   } else if (reader_.has_counter()) {
     stream.sequencer.push(counter, packet);
   } else {
+    if (stream.arrived == 1) stream.first_input = batch_inputs_[packet];
+    mixed_inputs_ = mixed_inputs_ || stream.first_input != batch_inputs_[packet];
     stream.sequencer.push_next(packet);
   }
 }

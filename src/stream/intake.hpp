@@ -43,6 +43,8 @@ class Intake final : public Context {
   bool starved() const noexcept;
 
   std::uint64_t arrived() const noexcept { return arrived_; }
+  /// Whether a stream with no counter has come on several inputs, so that its order is unknown.
+  bool mixed_inputs() const noexcept { return mixed_inputs_; }
   StreamStats stats(std::size_t stream = 0) const noexcept;
 
  private:
@@ -78,6 +80,7 @@ class Intake final : public Context {
   bool stalled_ = false;              // The batch is waiting for room.
   Status queue_status_ = Status::ok;  // What `receive()` last returned.
   std::uint64_t arrived_ = 0;
+  bool mixed_inputs_ = false;
   bool close_asked_ = false;
   std::atomic<bool> end_requested_{false};
   std::uint64_t bytes_since_stop_ = 0;

@@ -83,7 +83,6 @@ class Pipeline {
     return runs_done_ == runs_submitted_ && windows_ready_ == windows_submitted_;
   }
   bool has_ready_window() const noexcept { return windows_taken_ != windows_ready_; }
-  bool has_loans() const noexcept { return !loans_.empty(); }
 
   /// The status of the first task that failed. Nothing is delivered after it.
   Status failure() const noexcept { return failure_; }

@@ -170,6 +170,11 @@ net::RxReport Receiver::report() const {
                     "raise --max-sources, or choose some with a [[match]]",
                     sources()));
   }
+  if (intake.mixed_inputs()) {
+    report.warnings.emplace_back(
+        "a stream came on several queues, and without a counter its packets may be out of order or "
+        "repeated; add a [counter] to the layout, or keep each source to one queue");
+  }
   std::vector<std::string>& warnings = state_->warnings;
   for (const std::string& warning : report.warnings) {
     if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(warning);

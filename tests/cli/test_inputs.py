@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import os
 import socket
 from pathlib import Path
 
 import numpy as np
 import pytest
 import wire
-from harness import Listener, check_ledger, receive, run
+from harness import Listener, check_ledger, receive, run, wait_until, written
 
 MARKER_IS_SOURCE = "[source]\noffset = 4\nbytes = 1\n"
 
@@ -34,6 +35,65 @@ def test_two_captures_mend_each_other(layout, device):
     assert Path("out").read_bytes() == wire.payloads(range(3000), lost)
     assert result["source"] == "7.pcap and 11.pcap"
     assert result["queue_0_received"] == sum(i % 7 != 1 for i in range(3000))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (range(600), [*range(100), *range(400, 900)]),
+        (range(600), range(400, 900)),
+        (range(400, 900), range(400)),
+    ],
+    ids=["gap", "later", "earlier"],
+)
+def test_an_input_that_is_far_ahead_waits_for_the_others(layout, first, second):
+    paths = [wire.write_capture(map(wire.packet, first), "1.pcap")]
+    paths.append(wire.write_capture(map(wire.packet, second), "2.pcap"))
+    arguments = ("--output", "out", "--window-packets", 4, "--reorder-depth", 8)
+    result = receive(paths[0], layout, paths[1], *arguments).succeeded().result
+    check_ledger(result, placed=900, duplicate=len(first) + len(second) - 900)
+    assert Path("out").read_bytes() == wire.payloads(range(900))
+
+
+def test_a_wild_counter_holds_up_no_input(layout):
+    even = wire.write_capture(map(wire.packet, range(0, 600, 2)), "even.pcap")
+    odd = wire.write_capture(map(wire.packet, [*range(1, 99, 2), 5000, *range(99, 600, 2)]))
+    result = receive(even, layout, odd, "--window-packets", 4, "--reorder-depth", 8).result
+    assert (result["placed"], result["stray"], result["lost"]) == (600, 1, 0)
+
+
+def test_what_is_ahead_at_a_restart_is_not_kept_for_the_new_stream(layout):
+    new = [wire.packet(i, wire.payload(1000 + i)) for i in range(600)]
+    first = wire.write_capture([*map(wire.packet, range(200)), *new], "1.pcap")
+    second = wire.write_capture(map(wire.packet, [*range(100), *range(400, 410)]), "2.pcap")
+    arguments = ("--output", "out", "--window-packets", 4, "--reorder-depth", 8)
+    assert receive(first, layout, second, *arguments).succeeded().result["restarts"] == 1
+    assert Path("out").read_bytes().endswith(wire.payloads(range(1020, 1600)))
+
+
+def test_a_silent_pipe_holds_up_neither_a_live_source_nor_a_stop():
+    layout = wire.write_layout(more="[frame]\nbytes = 69\n")
+    reader, writer = os.pipe()
+    with open(reader, "rb") as pipe, open(writer, "wb", buffering=0) as feed:
+        feed.write(b"".join(map(wire.packet, range(10))))
+        arguments = ("-", "--output", "out", "--window-packets", 10, "--json", "-")
+        with Listener(layout, *arguments, stdin=pipe) as listener:
+            wait_until(lambda: written("out"))
+            port = int(listener.uri.split()[0].rpartition(":")[2])
+            wire.send_packets(port, map(wire.packet, range(10, 20)))
+            wait_until(lambda: written("out") == wire.payloads(range(20)))
+            check_ledger(listener.interrupt().succeeded().result, placed=20)
+
+
+@pytest.mark.parametrize(("second_source", "warnings"), [(1, 1), (2, 0)])
+def test_a_stream_with_no_counter_must_keep_to_one_input(second_source, warnings):
+    Path("plain.toml").write_text(
+        '[payload]\noffset = 5\nbytes = 64\nsamples = "u8"\n' + MARKER_IS_SOURCE
+    )
+    first = wire.write_capture([packet_of(1, i) for i in range(5)], "1.pcap")
+    second = wire.write_capture([packet_of(second_source, i) for i in range(5)], "2.pcap")
+    done = receive(first, "plain.toml", second).succeeded()
+    assert sum("[counter]" in warning for warning in done.warnings) == warnings
 
 
 def test_no_output_overwrites_a_merged_source(layout, capture):

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "core/cores.hpp"
+#include "headrace/net/tx_queue.hpp"
 #include "net/threaded_rx.hpp"
 #include "stream/intake.hpp"
 #include "stream/layout_writer.hpp"
@@ -186,9 +187,8 @@ TEST_F(TwoPaths, ASilentSourceIsFlushedWhileAnotherGoesOn) {
 /// Sleeps for 50 ms, on its thread, when told to.
 class PausingQueue final : public net::RxQueue {
  public:
-  explicit PausingQueue(Engine& engine)
-      : RxQueue(engine),
-        queue_(net::open_rx_queue(engine, open_device("cpu"), "udp://127.0.0.1:0")) {}
+  explicit PausingQueue(Engine& engine, std::string_view source = "udp://127.0.0.1:0")
+      : RxQueue(engine), queue_(net::open_rx_queue(engine, open_device("cpu"), source)) {}
 
   net::Received receive(std::span<net::Packet> packets) noexcept override {
     core = ::sched_getcpu();
@@ -196,15 +196,19 @@ class PausingQueue final : public net::RxQueue {
       std::this_thread::sleep_for(50ms);
       pause.wait(true);
     }
-    return queue_->receive(packets);
+    if (trickles) std::this_thread::sleep_for(5ms);
+    return queue_->receive(trickles ? packets.first(1) : packets);
   }
   void release(std::span<const net::PacketToken> tokens) noexcept override {
     queue_->release(tokens);
   }
   const Region& pool() const noexcept override { return queue_->pool(); }
   bool live() const noexcept override { return true; }
+  std::uint64_t drops() const noexcept override { return queue_->drops(); }
+  std::size_t max_backlog_bytes() const noexcept override { return queue_->max_backlog_bytes(); }
   net::RxReport report() const override { return queue_->report(); }
 
+  bool trickles = false;           // One packet at a time, and slowly.
   std::atomic<bool> pause{false};  // The sleep lasts at least until this is cleared.
   std::atomic<int> core{-1};
 
@@ -298,6 +302,58 @@ TEST(QueueThreads, ThePoolIsWholeAfterAStopAndAStart) {
     engine.poll();
     queue->start();
   }
+}
+
+TEST(QueueThreads, AnOverflowDuringSetUpIsNoLoss) {
+  Engine engine;
+  const Device device = open_device("cpu");
+  net::QueueWithEngine moved;
+  auto* const pausing = new PausingQueue{*moved.engine, "udp://127.0.0.1:0?buffer=16K"};
+  moved.queue.reset(pausing);
+  const PlainSocket sender;
+  sender.connect(static_cast<std::uint16_t>(pausing->report().figures.at("port")));
+  for (std::uint64_t counter = 0; counter < 500; ++counter) sender.send(script_packet(counter, 0));
+  ASSERT_GT(pausing->drops(), 0U);
+  pausing->trickles = true;
+  const auto queue = net::run_on_thread(engine, std::move(moved), detail::allowed_cores().front());
+
+  const Layout layout = script_layout(16);
+  const ReceiverOptions options{.window_packets = 4, .count = 4};
+  detail::Intake intake{
+      engine, device, std::array{queue.get()}, layout, {layout, options, DeviceKind::cpu}, options};
+  for (const std::uint64_t counter : {500, 501, 502, 503}) sender.send(script_packet(counter, 0));
+  ASSERT_TRUE(engine.run_until([&] { return intake.drained(); }, Clock::now() + 20s));
+  EXPECT_EQ(intake.pipeline().take().value().first_index(), 500U);
+}
+
+TEST(QueueThreads, AStopAllowsForTheBufferOfAConnectionThatCameLater) {
+  Engine engine;
+  net::QueueWithEngine moved;
+  moved.queue = net::open_rx_queue(*moved.engine, open_device("cpu"), "tcp://127.0.0.1:0",
+                                   {.packet_bytes = 64});
+  const auto queue = net::run_on_thread(engine, std::move(moved), detail::allowed_cores().front());
+  const std::size_t unconnected_bytes = queue->max_backlog_bytes();
+  const auto sender = net::open_tx_queue(engine, queue->report().source, {.packet_bytes = 64});
+  const Clock::time_point give_up = Clock::now() + 20s;
+  while (queue->max_backlog_bytes() == unconnected_bytes && Clock::now() < give_up) {
+    std::this_thread::sleep_for(1ms);
+  }
+  EXPECT_GT(queue->max_backlog_bytes(), unconnected_bytes);
+}
+
+TEST(QueueThreads, EachRunsOnACoreThatSpreadCpuGivesItsPackets) {
+  const auto ordered = [](detail::Cores cores) {
+    detail::order_by_remainder(cores);
+    return cores;
+  };
+  EXPECT_THAT(ordered({7, 6, 5}), ElementsAre(6, 7, 5));
+  EXPECT_THAT(ordered({14, 12, 10, 9}), ElementsAre(12, 9, 10, 14));
+
+  const detail::Cores cores = detail::allowed_cores();
+  if (cores.size() < 2 || (cores.back() - cores.rbegin()[1]) % 2 == 0) return;
+  const Receiver receiver{"udp://127.0.0.1:0?queues=2&spread=cpu", script_layout(16)};
+  EXPECT_EQ(receiver.report().figures.at("queue_0_core") % 2, 0U);
+  EXPECT_EQ(receiver.report().figures.at("queue_1_core") % 2, 1U);
 }
 
 TEST(QueueThreads, BadOptionsAreRefused) {
