@@ -1,6 +1,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -42,6 +43,8 @@ class Domain {
   [[noreturn]] void fail(std::string_view action) const;
 
  private:
+  // librdmacm closes a device that was removed as soon as no identifier or list holds it.
+  Handle<ibv_context*, rdma_free_devices> devices_{::rdma_get_devices(nullptr)};
   Handle<ibv_pd, ibv_dealloc_pd> domain_;
   ibv_device_attr limits_{};
   std::size_t max_message_bytes_ = 0;
