@@ -97,6 +97,7 @@ Status Translator::describe(Task& task, ibv_recv_wr& request) const noexcept {
   auto& receive = static_cast<Receive&>(task);
   receive.message_bytes = 0;
   receive.immediate.reset();
+  receive.written_bytes.reset();
   return gather(receive.destination, Access::read_write, request);
 }
 
@@ -124,7 +125,8 @@ Status Translator::describe_read(const Read& read, ibv_send_wr& request) const n
 }
 
 Status Translator::describe_write(const Write& write, ibv_send_wr& request) const noexcept {
-  request.opcode = IBV_WR_RDMA_WRITE;
+  request.opcode = write.immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
+  request.imm_data = htobe32(write.immediate.value_or(0));
   const Status status = gather(write.source, Access::read_only, request);
   if (status != Status::ok) return status;
   return aim(write.destination, write.source.size_bytes(), &Permissions::write, request.wr.rdma);
@@ -169,10 +171,12 @@ Status Translator::take_result(Task& task, const ibv_wc& completion) noexcept {
   if (task.kind() == Kind::compare_swap || task.kind() == Kind::fetch_add) {
     std::memcpy(&static_cast<Atomic&>(task).previous, result(atomics_completed_++), word_bytes);
   } else if (task.kind() == Kind::receive) {
-    // A write with an immediate uses up a receive too, and its size is not the buffer's.
-    if (completion.opcode != IBV_WC_RECV) return Status::corrupt_data;
     auto& receive = static_cast<Receive&>(task);
-    receive.message_bytes = completion.byte_len;
+    if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+      receive.written_bytes = completion.byte_len;
+    } else {
+      receive.message_bytes = completion.byte_len;
+    }
     if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0)
       receive.immediate = be32toh(completion.imm_data);
   }

@@ -77,13 +77,16 @@ struct Read : Task {
   Chain destination;
 };
 
-/// Copies all of `source` to the peer's memory. The peer is not told.
+/// Copies all of `source` to the peer's memory. The peer is told only if there is an `immediate`:
+/// the write then waits for a `Receive`, as a `Send` does, and completes it once the data is there.
 struct Write : Task {
-  explicit Write(Chain from = {}, const Remote& to = {}) noexcept
-      : Task(Kind::write), source(from), destination(to) {}
+  explicit Write(Chain from = {}, const Remote& to = {},
+                 std::optional<std::uint32_t> with = {}) noexcept
+      : Task(Kind::write), source(from), destination(to), immediate(with) {}
 
   Chain source;
   Remote destination;
+  std::optional<std::uint32_t> immediate;
 };
 
 /// Changes a 64-bit word of the peer's memory, which must be aligned to 8 bytes.
@@ -132,6 +135,8 @@ struct Receive : Task {
   // Set by a task that succeeds.
   std::size_t message_bytes = 0;
   std::optional<std::uint32_t> immediate;
+  /// The size of a `Write` with an immediate, if that came in place of a message.
+  std::optional<std::size_t> written_bytes;
 };
 
 struct Config {

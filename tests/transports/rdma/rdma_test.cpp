@@ -366,6 +366,37 @@ TEST_F(RdmaTasks, ADescriptorCrossesTheConnectionAndChainsAreWrittenAndRead) {
   await([&] { return send.done(); });
 }
 
+TEST_F(RdmaTasks, OnlyAWriteWithAnImmediateCompletesAReceive) {
+  const rdma::Export offer = server->export_region(theirs, {.write = true});
+  const Bytes data = random_bytes(size, 1);
+  ours.buffer().write(data);
+  rdma::Receive receive{theirs.buffer(0, 10)};
+  server->submit(receive);
+  ASSERT_EQ(run(rdma::Write{ours.buffer(10, 90), {offer.descriptor(), 10}}), Status::ok);
+  ASSERT_EQ(run(rdma::Write{ours.buffer(100, size - 100), {offer.descriptor(), 100}, 0x01020304}),
+            Status::ok);
+  await([&] { return receive.done(); });
+  ASSERT_EQ(receive.status(), Status::ok);
+  EXPECT_EQ(receive.immediate, 0x01020304U);
+  EXPECT_EQ(receive.written_bytes, size - 100);
+  EXPECT_EQ(receive.message_bytes, 0U);
+  EXPECT_EQ(content(theirs.buffer(0, 10)), Bytes(10));
+  EXPECT_EQ(content(theirs.buffer(10, size - 10)), Bytes(data.begin() + 10, data.end()));
+
+  // An empty one, which comes before its receive, can be told from an empty message.
+  rdma::Write bell{{}, {offer.descriptor()}, 0};
+  client->submit(bell);
+  server->submit(receive);
+  await([&] { return bell.done() && receive.done(); });
+  EXPECT_EQ(bell.status(), Status::ok);
+  EXPECT_EQ(receive.immediate, 0U);
+  EXPECT_EQ(receive.written_bytes, 0U);
+  server->submit(receive);
+  ASSERT_EQ(run(rdma::Send{{}, 0}), Status::ok);
+  await([&] { return receive.done(); });
+  EXPECT_EQ(receive.written_bytes, std::nullopt);
+}
+
 TEST_F(RdmaTasks, EachAtomicGetsItsOwnPreviousValue) {
   const rdma::Export offer = server->export_region(theirs, {.atomic = true});
   const rdma::Remote word{offer.descriptor(), 16};
