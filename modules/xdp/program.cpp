@@ -57,7 +57,12 @@ Program::Program(const Interface& interface)
     error = -::bpf_object__load(object_.get());
     if (error == 0) return;
   }
-  if (error == EPERM || error == EACCES) refuse_rights("load");
+  if (error == EPERM) refuse_rights("load");
+  if (error == EACCES) {
+    throw SetupError(
+        "the kernel refused the XDP program, as its verifier does without CAP_PERFMON; run this "
+        "with `sudo`, and if it is still refused, use udp:// and report it with `uname -r`");
+  }
   throw SetupError(fmt::format(
       "cannot load the XDP program: {}; it needs Linux 5.18 or later with CONFIG_XDP_SOCKETS, and "
       "udp:// does not",

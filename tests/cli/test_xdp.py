@@ -132,6 +132,27 @@ def test_jumbo_frames(size, options):
         assert check_received(listener, 4, size=size).result["multi_buffer"] == 1
 
 
+@pytest.mark.parametrize("mode", ["native", "generic"])
+def test_headers_past_the_drivers_first_buffer(layout, mode):
+    """With jumbo frames, mlx5 leaves that buffer empty. Here it ends after about 3500 bytes."""
+
+    def frame(index, port=PORT):
+        options = b"".join(
+            bytes([following, size // 8 - 1]) + bytes(size - 2)
+            for following, size in [(60, 2048), (60, 1600), (17, 8)]
+        )
+        extended = bytearray(wire.ipv6(options + wire.udp(wire.packet(index), port)))
+        extended[6] = 60
+        return wire.link_frame(bytes(extended) + bytes(2000), protocol=wire.IPV6)
+
+    with (
+        Network(mtu=9000) as network,
+        listen(network, layout, 4, f"&frame=4096&mode={mode}") as listener,
+    ):
+        send_frames(network, [frame(9, PORT + 1), *map(frame, range(4))])
+        assert check_received(listener, 4).result["other_frames"] == 0
+
+
 def test_other_traffic_is_left_to_the_kernel(layout):
     with Network(static_neighbours=False) as network, contextlib.ExitStack() as stack:
         rx, tx = network.rx, network.tx

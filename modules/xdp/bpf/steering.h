@@ -21,18 +21,22 @@ struct Headers {
   bool more_fragments;
 };
 
-/// The part of a frame's first buffer that is yet to be read.
+/// How far a frame has been read.
 struct Cursor {
-  void* next;
-  void* end;
+  struct xdp_md* frame;
+  __u32 offset;
+  struct ipv6hdr* spare;  ///< Room for the longest header.
 };
 
-/// The next `bytes`, or null if the buffer ends before they do.
+/// The next `bytes`, good until the next call, or null if the frame ends before they do. They are
+/// copied if they are not in its first buffer, which mlx5 leaves empty at a jumbo MTU.
 static __always_inline void* take(struct Cursor* cursor, __u32 bytes) {
-  void* const taken = cursor->next;
-  if (taken + bytes > cursor->end) return 0;
-  cursor->next += bytes;
-  return taken;
+  const __u32 offset = cursor->offset;
+  cursor->offset += bytes;
+  void* taken = (void*)(long)cursor->frame->data + offset;
+  barrier_var(taken);  // The verifier must see this very pointer checked.
+  if (taken + bytes <= (void*)(long)cursor->frame->data_end) return taken;
+  return bpf_xdp_load_bytes(cursor->frame, offset, cursor->spare, bytes) == 0 ? cursor->spare : 0;
 }
 
 static __always_inline bool is_vlan_tag(__be16 type) {
@@ -45,7 +49,7 @@ static __always_inline bool parse_ipv4(struct Cursor* cursor, struct Headers* he
   if (!ip || ip->version != 4 || (ip->frag_off & bpf_htons(0x1FFF))) return false;
   const __u32 header_bytes = 4 * ip->ihl;
   if (header_bytes < sizeof *ip) return false;
-  cursor->next = (void*)ip + header_bytes;
+  cursor->offset += header_bytes - sizeof *ip;
   headers->more_fragments = ip->frag_off & bpf_htons(0x2000);
   headers->key.protocol = ip->protocol;
   headers->key.sender[2] = headers->key.destination[2] = bpf_htonl(0xFFFF);
@@ -68,7 +72,7 @@ static __always_inline bool parse_ipv6(struct Cursor* cursor, struct Headers* he
       if (extension[2] || (extension[3] & 0xF8)) return false;
       headers->more_fragments |= extension[3] & 1;
     } else {
-      cursor->next += 8 * extension[1];
+      cursor->offset += 8 * extension[1];
     }
     next = extension[0];
   }
@@ -78,8 +82,9 @@ static __always_inline bool parse_ipv6(struct Cursor* cursor, struct Headers* he
 
 /// Fills `headers`, which must be zero. False unless the frame has the ports of UDP or TCP, which
 /// only the first of a datagram's fragments does.
-static __always_inline bool parse_headers(const struct xdp_md* frame, struct Headers* headers) {
-  struct Cursor cursor = {(void*)(long)frame->data, (void*)(long)frame->data_end};
+static __always_inline bool parse_headers(struct xdp_md* frame, struct Headers* headers) {
+  struct ipv6hdr spare;
+  struct Cursor cursor = {frame, 0, &spare};
   const struct ethhdr* const ethernet = take(&cursor, sizeof *ethernet);
   if (!ethernet) return false;
   __be16 type = ethernet->h_proto;
@@ -134,7 +139,12 @@ struct {
 /// one can add, would be copied into the headroom, and so over the end of the frame before.
 static __always_inline int redirect_to_socket(const struct xdp_md* frame,
                                               const struct Headers* headers) {
-  const bool has_metadata = (void*)(long)frame->data_meta < (void*)(long)frame->data;
+  void* metadata = (void*)(long)frame->data_meta;
+  void* data = (void*)(long)frame->data;
+  // Otherwise clang compares their low halves, which the verifier of Linux 6.1 refuses.
+  barrier_var(metadata);
+  barrier_var(data);
+  const bool has_metadata = metadata < data;
   if (!headers->more_fragments && !has_metadata &&
       bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_PASS) == XDP_REDIRECT) {
     return XDP_REDIRECT;
