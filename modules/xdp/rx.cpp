@@ -35,10 +35,11 @@ class Rx final : public net::RxQueue {
         return {Status::ok, count};
       }
       if (failed()) return {Status::io_failed};
+      // A flow keeps to one queue, so the frames of the others do not help it.
       const auto exhausted = [this](const RxRing& ring) {
-        return ring.free_frames() < source_->frames_per_packet;
+        return ring.free_frames() < source_->least_free_frames;
       };
-      if (std::ranges::all_of(share_.rings, exhausted)) return {Status::no_buffers};
+      if (std::ranges::any_of(share_.rings, exhausted)) return {Status::no_buffers};
     }
     awaited_ = true;
     return {Status::again};

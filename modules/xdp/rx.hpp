@@ -18,7 +18,7 @@ struct Source {
   detail::Descriptor membership = {};  ///< The socket that has joined the flow's group.
   bool native = false;
   bool coalesce = true;
-  std::uint32_t frames_per_packet = 1;  ///< For a packet of the expected size.
+  std::uint32_t least_free_frames = 1;  ///< With fewer, a queue may receive nothing.
   std::string uri = {};                 ///< With the mode that runs.
   std::string steering_command = {};    ///< Sends the flow to a queue that is covered.
   std::vector<std::string> warnings = {};

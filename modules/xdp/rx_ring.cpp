@@ -98,8 +98,6 @@ void RxRing::refill() noexcept {
   xsk_ring_prod& fill = socket_->fill;
   std::uint32_t count = 0;
   while (oldest_ + count != next_ && !frames_[(oldest_ + count) & mask_].held) ++count;
-  // The ring has room for every frame, but the kernel may be late in saying what it has taken.
-  count = std::min(count, ::xsk_prod_nb_free(&fill, count));
   if (std::uint32_t slot = 0; count != 0 && ::xsk_ring_prod__reserve(&fill, count, &slot) != 0) {
     for (const std::uint32_t end = oldest_ + count; oldest_ != end; ++oldest_) {
       *::xsk_ring_prod__fill_addr(&fill, slot++) = frames_[oldest_ & mask_].address;

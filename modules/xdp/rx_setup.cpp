@@ -28,6 +28,8 @@ constexpr std::size_t least_usual_buffer_bytes = 8 * mib;
 constexpr std::size_t usual_total_bytes = 512 * mib;
 constexpr std::size_t min_buffer_bytes = 256 * detail::kib;
 constexpr std::size_t largest_page_bytes = 64 * detail::kib;
+// A zero-copy driver gives its card frames only in whole batches. These are the largest of mlx5.
+constexpr std::uint32_t driver_batch_bytes = 256 * detail::kib;
 
 constexpr std::size_t link_header_bytes = raw::ethernet_header_bytes + 2 * raw::vlan_tag_bytes;
 constexpr std::size_t max_data_bytes = max_frame_bytes - frame_headroom_bytes;
@@ -117,6 +119,12 @@ std::uint32_t frames_per_packet(const SocketConfig& config, std::size_t bytes) n
   if (!config.multi_buffer) return 1;
   return static_cast<std::uint32_t>(
       detail::divide_up(bytes, config.frame_bytes - frame_headroom_bytes));
+}
+
+std::uint32_t least_free_frames(const SocketConfig& config, std::size_t bytes) noexcept {
+  const std::uint32_t batch =
+      std::min(driver_batch_bytes / config.frame_bytes, config.rx_frames / 2);
+  return std::max(frames_per_packet(config, bytes), config.zero_copy ? batch : 0);
 }
 
 /// The least overlapped frame of which the fewest hold `bytes`, in whole cache lines.
@@ -259,7 +267,7 @@ std::vector<Share> open_shares(Source& source, const Request& request, const Dev
     }
   }
   const SocketConfig& config = configs.front();
-  source.frames_per_packet = frames_per_packet(config, expected_bytes(request, source.interface));
+  source.least_free_frames = least_free_frames(config, expected_bytes(request, source.interface));
   const Mode copy_mode = source.native ? Mode::native : Mode::generic;
   source.uri = fmt::format(
       "xdp://{}?{}&mode={}", source.interface.name, source.flow.query(),

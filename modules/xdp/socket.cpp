@@ -71,8 +71,10 @@ Socket::~Socket() {
 
 int Socket::register_memory() noexcept {
   const bool receives = config_.rx_frames != 0;
+  // The kernel hands packets over before it says that it has taken their frames, so a fill ring
+  // that only just held every frame could refuse some that come back.
   const xsk_umem_config umem{
-      .fill_size = receives ? config_.ring_entries : unused_ring_entries,
+      .fill_size = receives ? 2 * config_.ring_entries : unused_ring_entries,
       .comp_size = receives ? unused_ring_entries : config_.ring_entries,
       .frame_size = config_.frame_bytes,
       .flags = config_.overlapped ? std::uint32_t{XDP_UMEM_UNALIGNED_CHUNK_FLAG} : 0};

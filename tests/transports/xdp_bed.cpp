@@ -114,5 +114,34 @@ TEST(Xdp, JumboPacketsAreWholeAndAtRisingAddressesWhateverTheOrderOfRelease) {
   EXPECT_THAT(laps, testing::AllOf(testing::Ge(5), testing::Le(6)));
 }
 
+// A card has many queues, and puts a flow on one of them.
+TEST(Xdp, OneQueueWithNoFreeFramesIsNotSilence) {
+  if (const auto reason = why_no_xdp()) HEADRACE_SKIP("xdp", *reason);
+  const Network network{{.queues = 2}};
+  Engine engine;
+  const auto rx = [&] {
+    const auto visit = network.rx.enter();
+    return net::open_rx_queue(engine, open_device("cpu"), "xdp://rx0?port=5000&buffer=256K");
+  }();
+  const auto visit = network.tx.enter();
+  const auto tx = net::open_tx_queue(engine, by_xdp, {.packet_bytes = 100});
+
+  const std::size_t frames = rx->report().figures.at("frames_per_queue");
+  std::vector<net::PacketToken> held;
+  net::Packet packet;
+  for (const auto deadline = Clock::now() + bed_patience; held.size() < frames;) {
+    ASSERT_LT(Clock::now(), deadline);
+    if (rx->receive({&packet, 1}).count != 0) {
+      held.push_back(packet.token);
+    } else if (net::Frame frame; tx->flush() == Status::ok && tx->sent() < frames &&
+                                 tx->acquire({&frame, 1}).count != 0) {
+      tx->send({&frame, 1});
+    }
+  }
+  EXPECT_EQ(rx->receive({&packet, 1}).status, Status::no_buffers);
+  rx->release(held);
+  EXPECT_EQ(rx->receive({&packet, 1}).status, Status::again);
+}
+
 }  // namespace
 }  // namespace headrace::test
