@@ -16,7 +16,6 @@ DAQIRI_HEADER = (
     "rx_gbps,drops,drops_kind,cpu_master_pct,cpu_tx_pct,cpu_rx_pct,gpu_sm_pct,gpu_mem_pct,"
     "post_process_batch"
 )
-BRIEF = ("--seconds", 0.1, "--csv-output-file", "table.csv")
 ONE_CELL = ("--workload", "none", "--workload-batch-bytes", "256K", "--repeats", 1)
 
 
@@ -26,8 +25,13 @@ def no_defaults(monkeypatch):
         monkeypatch.delenv(variable, raising=False)
 
 
+def table_line(*arguments, seconds=0.1):
+    files = ("--csv-output-file", "table.csv", "--json", "-")
+    return ("bench-table", "--seconds", seconds, *files, *arguments)
+
+
 def table(*arguments, **options):
-    return run("bench-table", *BRIEF, "--json", "-", *arguments, **options)
+    return run(*table_line(*arguments), **options)
 
 
 def rows():
@@ -131,7 +135,7 @@ def test_bad_input_is_refused_before_any_run(environment, line, words):
 
 def test_ctrl_c_keeps_the_finished_rows():
     arguments = ("--transports", "shm", "--workload", "none", "--repeats", 1000)
-    with Background("bench-table", *BRIEF, *arguments, "--json", "-") as running:
+    with Background(*table_line(*arguments)) as running:
         wait_until(lambda: written("table.csv").count(b"\n") > 2)
         result = running.interrupt().succeeded().result
     assert 2 <= len(rows()) == len(result["repeats"]) < 1000
@@ -154,11 +158,12 @@ def test_a_link_of_the_users_that_drops_and_damages(network, damage):
     with relay:
         thread = threading.Thread(target=pass_on_three_in_four, daemon=True)
         thread.start()
-        done = table(
+        line = table_line(
             *("--source", "udp://127.0.0.1:5000", "--destination", "udp://127.0.0.1:5001"),
             *(*ONE_CELL, "--payload-bytes", 1024, "--target-gbps", "1kpps"),
-            side=network.rx,
+            seconds=0.5,
         )
+        done = run(*line, side=network.rx)
         relay.sendto(b"", ("127.0.0.1", 5001))
         thread.join()
     if damage:

@@ -224,20 +224,31 @@ def test_a_companion_on_another_machine(network):
         near("eth::tx", "-a", "eth.uri=udp://10.77.0.2:5002").failed(1, "none of 1100 packets")
 
 
-def test_damage_and_loss_on_the_way_are_found(network):
-    with network.rx:
-        relay = socket.socket(type=socket.SOCK_DGRAM)
-    relay.bind(("127.0.0.1", 5000))
-    relay.settimeout(TIMEOUT_SECONDS)
-    with relay, Companion("--receive-at", "udp://127.0.0.1:5001", side=network.rx) as far:
-        line = ("-a", "eth.uri=udp://127.0.0.1:5000", "--warm-up-jobs", 0, "--run-limit-jobs", 40)
-        with Background(*bench_line("eth::tx", *line, *far.flag), side=network.rx) as running:
-            for number in range(40):
-                packet = relay.recv(2000)
-                if number % 4 != 0:
-                    relay.sendto(packet[::-1], ("127.0.0.1", 5001))
-            result = running.finish().failed(3, "none of those sent").result
-    assert result["jobs"] == result["far_received"] == 40 - result["lost"] <= 30
+@pytest.mark.parametrize(
+    ("spoil", "arrived", "words"),
+    [
+        (
+            lambda stream: stream[:3500] + bytes([stream[3500] ^ 1]) + stream[3501:],
+            20,
+            "none of those",
+        ),
+        (lambda stream: stream[:15000], 15, "20 packets were sent"),
+    ],
+)
+def test_damage_and_loss_on_the_way_are_found(network, spoil, arrived, words):
+    line = ("-a", "eth.uri=tcp://127.0.0.1:5000", "--warm-up-jobs", 0, "--run-limit-jobs", 20)
+    with (
+        network.rx,
+        socket.create_server(("127.0.0.1", 5000)) as relay,
+        Companion("--receive-at", "tcp://127.0.0.1:5001") as far,
+        Background(*bench_line("eth::tx", *line, *far.flag)) as running,
+    ):
+        relay.settimeout(TIMEOUT_SECONDS)
+        with relay.accept()[0] as near, near.makefile("rb") as stream:
+            with socket.create_connection(("127.0.0.1", 5001)) as onward:
+                onward.sendall(spoil(stream.read(20000)))
+            result = running.finish().failed(3, words).result
+    assert result["jobs"] == result["far_received"] == 20 - result["lost"] == arrived
 
 
 @pytest.mark.parametrize(

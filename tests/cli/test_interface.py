@@ -12,6 +12,7 @@ import wire
 from harness import BINARY, check_ledger, receive, run, send
 
 COMMANDS = ("demo", "receive", "send", "bench", "compare", "report", "devices", "plugin")
+COMMANDS += ("bench-table", "companion")
 
 
 def test_version():

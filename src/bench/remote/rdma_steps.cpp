@@ -180,9 +180,9 @@ class RdmaStep final : public Step {
 };
 
 template <typename Task>
-StepType rdma_step(std::string name, std::string help, Role role) {
-  return {.name = std::move(name),
-          .help = std::move(help),
+StepType rdma_step(const char* name, const char* help, Role role) {
+  return {.name = name,
+          .help = help,
           .role = role,
           .takes_companion = true,
           .make = [](const Point& point) { return std::make_unique<RdmaStep<Task>>(point); }};

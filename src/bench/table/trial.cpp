@@ -148,7 +148,11 @@ class Exchange {
     const Clock::time_point start = Clock::now();
     const double process_before = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
     const double thread_before = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
-    if (sender_) sending_.emplace(std::move(*sender_), options_);
+    if (sender_) {
+      receiver_->next(
+          start);  // Lets the sender in, so that its time is not spent waiting for that.
+      sending_.emplace(std::move(*sender_), options_);
+    }
     receive(stop, gpu);
     if (stop) return std::nullopt;
 
