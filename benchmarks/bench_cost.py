@@ -54,9 +54,7 @@ def spread(values: list[float]) -> str:
 
 
 def compare_with_openssl(binary: str, core: int, rounds: int) -> bool:
-    print(
-        f"{JOB_BYTES}-byte jobs, half a core each: median (least..most) of {rounds} rounds of {SECONDS} s"
-    )
+    print(f"{JOB_BYTES}-byte jobs, half a core each, for {SECONDS} s")
     met = True
     for algorithm, steps in CIPHERS.items():
         ours, theirs = [], []
@@ -95,6 +93,7 @@ def main() -> int:
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
     options = parser.parse_args()
     print(output_of([options.binary, "--version"]) + output_of(["openssl", "version"]), end="")
+    print(f"median (least..most) of {options.rounds} rounds")
     fast = compare_with_openssl(options.binary, options.core, options.rounds)
     cheap = measure_own_cost(options.binary, options.core, options.rounds)
     print(f"at least {LEAST_RATIO} of openssl speed: {'met' if fast else 'MISSED'}")
