@@ -1,4 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS bench/*.cpp jobs/*.cpp)
+if(NOT HEADRACE_COMMANDS)
+  list(REMOVE_ITEM sources ${command_sources})
+endif()
 add_library(headrace SHARED ${sources})
 add_library(headrace::headrace ALIAS headrace)
 target_compile_features(headrace PUBLIC cxx_std_20)

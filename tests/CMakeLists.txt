@@ -15,7 +15,11 @@ target_link_libraries(test_support PUBLIC
   headrace_internal nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 
 # One program for each layer: bin/test_LAYER.
-foreach(layer core net tasks compute stream jobs bench transports)
+set(layers core net tasks compute stream)
+if(HEADRACE_COMMANDS)
+  list(APPEND layers jobs bench transports)
+endif()
+foreach(layer ${layers})
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(test_${layer} ${sources})
@@ -28,6 +32,9 @@ foreach(layer core net tasks compute stream jobs bench transports)
 endforeach()
 # Placement is tested with each of Highway's instruction sets.
 target_link_libraries(test_compute PRIVATE hwy::hwy)
+if(NOT HEADRACE_COMMANDS)
+  return()
+endif()
 # Some beds send from another process.
 add_dependencies(test_transports headrace_cli)
 
