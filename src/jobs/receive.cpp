@@ -12,6 +12,8 @@ namespace headrace::jobs {
 namespace {
 
 constexpr std::chrono::milliseconds progress_period{250};
+// A link that goes down, or a path that fails, is told of while it can still be mended.
+constexpr std::chrono::seconds report_period{1};
 constexpr std::chrono::seconds patience{2};
 
 void check_combination(const ReceiveOptions& options) {
@@ -143,6 +145,7 @@ std::vector<ReceiveSummary> ReceiveJob::summaries() const {
 void ReceiveJob::take_windows(Messages& messages, const Progress& progress) {
   const Clock::time_point start = Clock::now();
   Clock::time_point next_look = start + progress_period;
+  Clock::time_point next_report = start + report_period;
   bool awaiting_stream = receiver_.live();
   while (!receiver_.finished()) {
     if (const auto window = receiver_.next(next_look)) {
@@ -161,6 +164,10 @@ void ReceiveJob::take_windows(Messages& messages, const Progress& progress) {
             fmt::format("nothing placed after {} s (received {}, filtered {}, malformed {})",
                         patience.count(), ledger.received, ledger.filtered, ledger.malformed)));
       }
+    }
+    if (receiver_.live() && now >= next_report) {
+      next_report = now + report_period;
+      messages.warn(receiver_.report().warnings);
     }
     progress(stats);
   }

@@ -61,6 +61,12 @@ net::Received Inputs::receive(std::span<net::Packet> packets, std::span<std::uin
   return {count != 0 ? Status::ok : stopped_by, count};
 }
 
+void Inputs::quieten(Clock::time_point now) noexcept {
+  if (inputs_.size() == 1) return;
+  for (Input& input : inputs_) input.asked = false;
+  read_ahead(now);
+}
+
 void Inputs::note(const net::RxQueue& queue, Status status) noexcept {
   const bool normal = status == Status::ok || status == Status::again ||
                       status == Status::no_buffers || status == Status::end_of_stream;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -26,6 +27,10 @@ class Inputs {
   net::Received receive(std::span<net::Packet> packets, std::span<std::uint8_t> from,
                         Clock::time_point now) noexcept;
 
+  /// For when no batch can be taken. An input that had nothing would wake the engine without end
+  /// once it has packets, so this takes those in.
+  void quieten(Clock::time_point now) noexcept;
+
   /// When to call again, if no queue wakes the engine before.
   Clock::time_point resume_time() const noexcept { return resume_time_; }
 
@@ -36,6 +41,10 @@ class Inputs {
   bool live() const noexcept { return live_; }
   std::uint64_t drops() const noexcept;
   std::size_t max_backlog_bytes() const noexcept;
+  /// Whether one of several has yet to end.
+  bool any_going() const noexcept {
+    return inputs_.size() > 1 && !std::ranges::all_of(inputs_, &Input::ended);
+  }
   /// The first that ended in a failure.
   const net::RxQueue* failed() const noexcept { return failed_; }
 

@@ -135,6 +135,8 @@ std::size_t Intake::progress() {
     if (!stalled_) {
       batch_count_ = 0;
       ++work;
+    } else if (!ended_) {
+      inputs_.quieten(now_);
     }
   }
   if (!pipeline_.has_gathered()) {

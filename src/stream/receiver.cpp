@@ -164,6 +164,10 @@ net::RxReport Receiver::report() const {
        ++input) {
     report.figures[net::QueueSet::figure_key(input, "received")] = intake.inputs().received(input);
   }
+  if (intake.inputs().failed() != nullptr && !intake.drained() && intake.inputs().any_going()) {
+    report.warnings.push_back(
+        fmt::format("{}; the other inputs go on", intake.inputs().failed()->report().failure));
+  }
   if (intake.streams().refused() != 0) {
     report.warnings.push_back(
         fmt::format("more than {} sources came, and the later ones' packets count as filtered; "

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import wire
-from harness import Listener, check_ledger, receive, run, wait_until, written
+from harness import Background, Listener, check_ledger, receive, run, wait_until, written
 
 MARKER_IS_SOURCE = "[source]\noffset = 4\nbytes = 1\n"
 
@@ -94,6 +94,19 @@ def test_a_stream_with_no_counter_must_keep_to_one_input(second_source, warnings
     second = wire.write_capture([packet_of(second_source, i) for i in range(5)], "2.pcap")
     done = receive(first, "plain.toml", second).succeeded()
     assert sum("[counter]" in warning for warning in done.warnings) == warnings
+
+
+def test_a_path_that_fails_is_told_of_while_the_other_goes_on(layout):
+    arguments = ("udp://127.0.0.1:0", "--layout", layout, "--count", 8, "--output", "out")
+    with Background("receive", "tcp://127.0.0.1:0", *arguments) as job:
+        uris = job.wait_for_line("listening on ").split(" and ")
+        tcp_port, udp_port = (int(uri.rpartition(":")[2]) for uri in uris)
+        with socket.create_connection(("127.0.0.1", tcp_port)) as sender:
+            sender.sendall(b"".join(map(wire.packet, range(5)))[:-1])
+        job.wait_for_line("the other inputs go on")
+        wire.send_packets(udp_port, map(wire.packet, range(4, 8)))
+        job.finish().failed(1, "tcp://")
+    assert Path("out").read_bytes() == wire.payloads(range(8))
 
 
 def test_no_output_overwrites_a_merged_source(layout, capture):

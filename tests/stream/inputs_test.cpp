@@ -1,5 +1,6 @@
 // Several inputs, several streams, and packets that are split or left where they landed.
 #include <fmt/format.h>
+#include <poll.h>
 #include <sched.h>
 
 #include <atomic>
@@ -149,6 +150,27 @@ TEST_F(TwoPaths, ASenderThatComesBackOnTheOtherIsARestart) {
   for (int packet = 6; packet < 14; ++packet) send(1, packet - 6, packet);
   EXPECT_EQ(finish(), (Ledger{.received = 14, .placed = 14, .expected = 14, .restarts = 1}));
   EXPECT_EQ(slots[0], numbers(0, 14));
+}
+
+TEST_F(TwoPaths, TheEngineSleepsWhileTheCallerHoldsEveryWindow) {
+  open();
+  for (int counter = 0; counter < 1000; ++counter) senders[0].send(script_packet(counter, counter));
+  const auto sleeps = [&] {
+    while (engine.poll() != 0) {
+    }
+    pollfd woken{.fd = engine.descriptor(), .events = POLLIN};
+    return engine.arm() && ::poll(&woken, 1, 0) == 0;
+  };
+  // The caller takes no window, so the stream outgrows them. Then the other path wakes up.
+  for (int counter = 1000; counter < 1400; ++counter) {
+    senders[0].send(script_packet(counter, counter));
+    sleeps();
+  }
+  ASSERT_LT(receiver->stats().ledger.placed, 1400U);
+  senders[1].send(script_packet(0, 0));
+  bool slept = false;
+  for (int attempt = 0; attempt < 1000 && !slept; ++attempt) slept = sleeps();
+  EXPECT_TRUE(slept);
 }
 
 /// The byte above the counter tells the source.
