@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import select
+import shutil
 import signal
 import subprocess
 import time
@@ -32,6 +33,12 @@ def lacking(what, reason):
     if what in os.environ.get("HEADRACE_REQUIRE", ""):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def need(*programs, word="programs"):
+    for program in programs:
+        if not shutil.which(program):
+            lacking(word, f"{program} is not installed")
 
 
 @dataclass

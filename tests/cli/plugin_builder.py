@@ -1,10 +1,9 @@
 """Builds small plug-ins for the tests."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
-from harness import BINARY, TIMEOUT_SECONDS, lacking
+from harness import BINARY, TIMEOUT_SECONDS, need
 
 # A build tree, a bundle and an installation are laid out alike.
 PREFIX = BINARY.parent.parent
@@ -37,12 +36,6 @@ const headrace_plugin* %(entry_name)s(uint32_t version) { %(entry)s; return &tab
 """
 PARTS = dict.fromkeys(("before", "init", "synchronize", "teardown", "entry"), "")
 PARTS |= {"start": "COUNT; WAIT", "flags": "0", "entry_name": "headrace_plugin_entry"}
-
-
-def need(*programs, word="programs"):
-    for program in programs:
-        if not shutil.which(program):
-            lacking(word, f"{program} is not installed")
 
 
 def call(*command, **options):

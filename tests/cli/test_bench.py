@@ -11,7 +11,7 @@ import zlib
 from pathlib import Path
 
 import pytest
-from harness import Background, run, wait_until
+from harness import Background, need, run, wait_until
 
 CORES = sorted(os.sched_getaffinity(0))
 FORMATS = ("deflate", "zlib", "gzip", "lz4", "lz4_stream", "lz4_frame", "zstd")
@@ -106,6 +106,7 @@ def test_every_format_both_ways(name):
 
 
 def packed_by(*command):
+    need(command[0])
     return subprocess.run(command, input=TEXT, capture_output=True, check=True).stdout
 
 

@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 
 import pytest
-from harness import lacking, run
+from harness import lacking, need, run
 
 CORES = sorted(os.sched_getaffinity(0))
 TEXT = b"A headrace is the channel that brings water to a turbine. " * 500
@@ -101,6 +101,7 @@ def test_the_lines_that_write_csv(run_here):
 
 
 def test_the_lines_that_decompress(run_here):
+    need("lz4")
     Path("in.deflate").write_bytes(zlib.compress(TEXT)[2:-4])
     frame = subprocess.run(["lz4", "--no-frame-crc"], input=TEXT, capture_output=True, check=True)
     Path("one.lz4").write_bytes(frame.stdout[7:-4])

@@ -5,9 +5,7 @@ import re
 import pytest
 from harness import CHECKOUT
 
-pytestmark = pytest.mark.skipif(
-    not (CHECKOUT / "include/headrace").is_dir(), reason="no source tree"
-)
+pytestmark = pytest.mark.skipif(not (CHECKOUT / "src").is_dir(), reason="no source tree")
 
 # A layer may include itself and those of a lower level.
 LEVELS = {"core": 0, "net": 1, "compute": 1, "tasks": 1, "flow": 2, "stream": 3}

@@ -1,8 +1,8 @@
 """headrace/plugin.h is a promise. Add to this file; change nothing that is in it."""
 
 import pytest
-from harness import run
-from plugin_builder import INCLUDE, build, call, compile_library, need
+from harness import need, run
+from plugin_builder import INCLUDE, build, call, compile_library
 
 # ABI 1.0: each struct's size, and each field's offset and size after `size` and `version`.
 LAYOUT = {

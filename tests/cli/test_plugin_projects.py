@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BINARY, lacking, run
-from plugin_builder import PREFIX, call, need
+from harness import BINARY, lacking, need, run
+from plugin_builder import PREFIX, call
 
 BUILDS = {
     "meson": (["meson", "setup", "build"], ["meson", "compile", "-C", "build"]),

@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import shutil
 import signal
 import socket
 import struct
@@ -56,8 +55,7 @@ def source(request, name):
 
 
 def test_socat_into_tcp(layout):
-    if not shutil.which("socat"):
-        harness.lacking("socat", "socat is not installed")
+    harness.need("socat")
     with listen(layout, ANY_PORT) as listener:
         to = f"TCP:127.0.0.1:{listener.port},nodelay"
         subprocess.run(["socat", "-u", "-b", "47", "-", to], input=stream(500), check=True)

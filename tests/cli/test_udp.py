@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import shutil
 import socket
 import struct
 import sys
@@ -169,8 +168,7 @@ def test_the_sender_has_the_address_and_ttl_asked_for(network, layout, host, opt
 
 
 def test_ffmpeg_sends_rtp_to_a_group(network):
-    if not shutil.which("ffmpeg"):
-        harness.lacking("programs", "no ffmpeg: install it")
+    harness.need("ffmpeg")
     packets, payload_bytes = 50, 1024
     audio = random.Random(1).randbytes(packets * payload_bytes)
     wire.write(audio, "audio.raw")

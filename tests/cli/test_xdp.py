@@ -5,7 +5,6 @@ import functools
 import platform
 import re
 import resource
-import shutil
 import signal
 import socket
 import struct
@@ -91,8 +90,7 @@ def attached(network):
 
 @pytest.mark.parametrize("mode", ["native", "generic"])
 def test_tcpreplay_with_tags_options_and_both_versions(network, layout, mode):
-    if not shutil.which("tcpreplay"):
-        harness.lacking("programs", "no tcpreplay")
+    harness.need("tcpreplay")
 
     def frames(index):
         datagram = wire.udp(wire.packet(index))

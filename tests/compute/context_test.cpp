@@ -243,9 +243,9 @@ TEST_P(Computing, RefusesAConfigOutOfRange) {
   const auto making = [&](Config config) {
     return [this, config] { Context(engine, device(), config); };
   };
-  EXPECT_THAT(making({.depth = 0}), throws_with("depth is 0", "choose 1 to"));
+  EXPECT_THAT(making({.depth = 0}), throws_with("depth cannot be 0", "choose 1 to"));
   EXPECT_THAT(making({.depth = ~0UL}), throws_with("depth"));
-  EXPECT_THAT(making({.max_placements = 0}), throws_with("max_placements is 0"));
+  EXPECT_THAT(making({.max_placements = 0}), throws_with("max_placements cannot be 0"));
   EXPECT_THAT(making({.staging_bytes = ~0UL}), throws_with("staging_bytes"));
 }
 

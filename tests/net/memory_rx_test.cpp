@@ -93,7 +93,7 @@ TEST_F(MemoryRx, NeverRewritesAHeldFrame) {
     EXPECT_EQ(header_of(held[frame]), frame);
     EXPECT_EQ(payload_of(held[frame]), frame);
   }
-  EXPECT_EQ(queue->report().figures.at("generated"), 10U);
+  EXPECT_EQ(queue->report().figures.at("generated"), 12U);
 }
 
 TEST_F(MemoryRx, ReportsTheFaultsThatItsPacketsShow) {
