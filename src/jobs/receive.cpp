@@ -6,6 +6,7 @@
 #include <chrono>
 #include <utility>
 
+#include "jobs/announce.hpp"
 #include "jobs/weights.hpp"
 
 namespace headrace::jobs {
@@ -46,25 +47,6 @@ Receiver open_receiver(const ReceiveOptions& options, const Layout& layout) {
   receiver.keep_payloads = options.files.output.has_value();
   if (options.weights) receiver.weights = read_weights(*options.weights);
   return {options.source, layout, receiver};
-}
-
-/// `sources` is a report's. Scripts wait for `listening on`, so that comes last.
-void announce(std::string_view sources, Messages& messages) {
-  constexpr std::string_view joint = " and ";
-  constexpr std::string_view connects = "?connect=on";
-  std::vector<std::string_view> listening;
-  for (std::size_t start = 0, end = 0; start < sources.size(); start = end + joint.size()) {
-    end = std::min(sources.find(joint, start), sources.size());
-    const std::string_view source = sources.substr(start, end - start);
-    if (source.ends_with(connects)) {
-      messages.note(
-          fmt::format("connected to {}", source.substr(0, source.size() - connects.size())));
-    } else {
-      listening.push_back(source);
-    }
-  }
-  if (!listening.empty())
-    messages.note(fmt::format("listening on {}", fmt::join(listening, joint)));
 }
 
 StreamStats sum_of_streams(const Receiver& receiver) {

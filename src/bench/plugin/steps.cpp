@@ -11,6 +11,7 @@
 #include "bench/plugin/probe.hpp"
 #include "bench/registry.hpp"
 #include "core/text.hpp"
+#include "jobs/announce.hpp"
 
 namespace headrace::bench::plugin {
 namespace {
@@ -97,7 +98,7 @@ class PluginStep final : public Step {
   std::unique_ptr<Resident> launch() override {
     auto resident = std::make_unique<PluginResident>(table_, settings_, device_);
     if (const std::string source = resident->source(); !source.empty()) {
-      messages_->note("listening on " + source);
+      jobs::announce(source, *messages_);
     }
     return resident;
   }

@@ -6,6 +6,7 @@
 #include "bench/remote/links.hpp"
 #include "bench/remote/pattern.hpp"
 #include "bench/remote/steps.hpp"
+#include "jobs/announce.hpp"
 
 namespace headrace::bench::remote {
 namespace {
@@ -131,7 +132,7 @@ class ReceiveStep final : public LinkStep {
   }
 
   void all_open() override {
-    if (!pattern_) messages_->note("listening on " + links_->listening(0).source);
+    if (!pattern_) jobs::announce(links_->listening(0).source, *messages_);
     links_->start_senders(size());
   }
 
