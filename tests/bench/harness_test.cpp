@@ -214,12 +214,19 @@ TEST(RowChecks, TheGemmCheckAgreesWithAPlainProduct) {
   constexpr std::size_t size = 1024;
   const std::vector<float> weights = seeded_floats(size * size);
   const std::vector<float> input = seeded_floats(size - 5);
+  const auto rounded = [](float value) {
+    int exponent = 0;
+    const float significand = std::nearbyint(std::frexp(value, &exponent) * 2048);
+    return std::ldexp(significand / 2048, exponent);
+  };
   std::vector<float> output(size);
+  std::vector<float> of_fp16(size);
   for (std::size_t at = 0; at < input.size() * size; ++at) {
     output[at % size] += input[at / size] * weights[at];
+    of_fp16[at % size] += rounded(input[at / size]) * rounded(weights[at]);
   }
   expect_every_element_counts(GemmCheck{weights, false}, input, output, 0.03F);
-  expect_every_element_counts(GemmCheck{weights, true}, input, output, 2);
+  expect_every_element_counts(GemmCheck{weights, true}, input, of_fp16, 0.1F);
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "bench/steps/row_checks.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 #include <numbers>
 
@@ -17,6 +19,12 @@ using Complex = std::complex<double>;
 constexpr double largest_float = std::numeric_limits<float>::max();
 constexpr double least_float = std::numeric_limits<float>::min();
 constexpr double largest_fp16 = 65504;
+
+/// With the 11 significant bits of FP16, ties to even, and any exponent.
+float with_fp16_precision(float value) noexcept {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return std::bit_cast<float>((bits + 0xFFFU + (bits >> 13 & 1U)) & ~0x1FFFU);
+}
 
 }  // namespace
 
@@ -60,7 +68,7 @@ GemmCheck::GemmCheck(std::span<const float> weights, bool fp16)
     of_columns_[column] = (detail::splitmix64(3, column) & 1) != 0 ? 1 : -1;
   }
   for (std::size_t index = 0; index < weights.size(); ++index) {
-    const double weight = weights[index];
+    const double weight = fp16 ? with_fp16_precision(weights[index]) : weights[index];
     of_samples_[index / gemm_size] += weight * of_columns_[index % gemm_size];
     energies_[index / gemm_size] += weight * weight;
   }
@@ -72,18 +80,18 @@ std::optional<bool> GemmCheck::holds(std::span<const float> input,
   double difference = 0;
   double energy = 0;
   for (std::size_t index = 0; index < input.size(); ++index) {
-    const double sample = input[index];
-    if (!(std::abs(sample) <= largest)) return std::nullopt;
+    if (!(std::abs(input[index]) <= largest)) return std::nullopt;
+    const double sample = fp16_ ? with_fp16_precision(input[index]) : input[index];
     difference += sample * of_samples_[index];
     energy += sample * sample * energies_[index];
   }
   for (std::size_t column = 0; column < gemm_size; ++column) {
     difference -= output[column] * of_columns_[column];
   }
-  // Rounding errors add up to about 5e-7 of the result's norm, or 3e-4 with FP16 inputs. Underflow
-  // takes up to 2^-25 from each of those.
+  // Rounding errors add up to about 5e-7 of the result's norm. Tensor cores truncate their sums, so
+  // FP16 is allowed more, and underflow takes up to 2^-25 from each of its inputs.
   const double underflow = gemm_size * (fp16_ ? 0x1p-24 : gemm_size * least_float);
-  return std::abs(difference) <= (fp16_ ? 4e-3 : 5e-5) * std::sqrt(energy) + underflow;
+  return std::abs(difference) <= (fp16_ ? 2e-4 : 5e-5) * std::sqrt(energy) + underflow;
 }
 
 }  // namespace headrace::bench
