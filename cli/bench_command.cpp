@@ -36,6 +36,10 @@ double parse_noise(std::string_view text, std::string_view name) {
   return std::get<double>(bench::Attribute::real(std::string{name}, 0, 1e-6, 1, {}).parse(text));
 }
 
+bool goes_with_query(std::string_view flag) {
+  return flag == "--query" || flag == "--device" || flag == "--pipeline-steps";
+}
+
 /// A plug-in that the arguments name by its path is among the steps too.
 std::string steps_help(std::span<const std::string> arguments) {
   constexpr std::string_view joined = "--pipeline-steps=";
@@ -69,7 +73,9 @@ class BenchCommand final : public Command {
     // Scripts written for doca_bench may put any value in double quotes.
     for (OptionGroup& group : usage.groups) {
       for (Option& option : group.options) {
-        option.set = [set = std::move(option.set)](const std::string& text, std::string_view name) {
+        option.set = [this, set = std::move(option.set)](const std::string& text,
+                                                         std::string_view name) {
+          if (!goes_with_query(name)) flag_of_a_run_ = name;
           set(std::string{bench::unquoted(text)}, name);
         };
       }
@@ -98,8 +104,9 @@ class BenchCommand final : public Command {
           "--representor has no meaning here: it names a host's function to a program on a "
           "BlueField; leave it out");
     }
-    if (query_ && options_.csv_file) {
-      throw SetupError("--csv-output-file has no meaning with --query; use --json");
+    if (query_ && flag_of_a_run_) {
+      throw SetupError(*flag_of_a_run_ +
+                       " has no meaning with --query, which runs nothing; leave it out");
     }
     if (max_repeats_ && !options_.max_noise) {
       throw SetupError("--max-repeats has no meaning without --max-noise; use --repeats");
@@ -227,6 +234,7 @@ class BenchCommand final : public Command {
   std::optional<bench::Query> query_;
   std::optional<std::size_t> max_repeats_;
   std::optional<std::string> representor_;
+  std::optional<std::string> flag_of_a_run_;
 };
 
 }  // namespace

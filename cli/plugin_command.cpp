@@ -18,22 +18,23 @@ class PluginCommand final : public Command {
     const auto add_attribute = [this](const std::string& text, std::string_view /*name*/) {
       check_.attributes.push_back(text);
     };
-    return {"plugin",
-            "Write, list and check plug-ins: workloads of your own for bench",
-            {"headrace plugin new mine --language cuda", "headrace plugin list",
-             "headrace plugin check build/mine.so"},
-            {{"Arguments",
-              {{"ACTION", "", "new, list or check", store(action_), true},
-               {"PLUGIN", "", "For new, the folder to make; for check, a path or a name",
-                store(subject_)}}},
-             {"For new", {{"--language", "L", "c (the default) or cuda", store(language_)}}},
-             {"For check",
-              {{"--device", "D", "Where to run it; by default cpu or cuda:0", store(check_.device)},
-               {"--attribute", "NAME=VALUE", "As for bench; repeats", add_attribute, false, true},
-               {"--uniform-job-size", "SIZE", "The size of a job or a packet (1024)",
-                store(check_.job_bytes, detail::parse_size)},
-               {"--timeout", "S", "The time that it has to answer, to count and to stop (5)",
-                store(check_.timeout, jobs::parse_seconds)}}}}};
+    return {
+        "plugin",
+        "Write, list and check plug-ins: workloads of your own for bench",
+        {"headrace plugin new mine --language cuda", "headrace plugin list",
+         "headrace plugin check build/mine.so"},
+        {{"Arguments",
+          {{"ACTION", "", "new, list or check", store(action_), true},
+           {"PLUGIN", "", "For new, the folder to make; for check, a path or a name",
+            store(subject_)}}},
+         {"For new", {{"--language", "L", "c (the default) or cuda", store(language_)}}},
+         {"For check",
+          {{"--device", "D", "Where to run it; by default cpu or cuda:0", store(check_.device)},
+           {"--attribute", "NAME=VALUE", "As for bench; repeats", add_attribute, false, true, "-a"},
+           {"--uniform-job-size", "SIZE", "The size of a job or a packet (1024)",
+            store(check_.job_bytes, detail::parse_size)},
+           {"--timeout", "S", "The time that it has to answer, to count and to stop (5)",
+            store(check_.timeout, jobs::parse_seconds)}}}}};
   }
 
   jobs::Outcome run(Run& run) override {

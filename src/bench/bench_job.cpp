@@ -83,6 +83,10 @@ jobs::Outcome BenchJob::run(jobs::Messages& messages) {
     if (checks.ok()) return failure;
     messages.warn(failure.error);
   }
+  // Thrown, so that an empty report does not take the place of an old one.
+  if (results_.empty() && checks.ok()) {
+    throw Error("interrupted before a point had finished, so no file is changed");
+  }
   if (interrupted_ && results_.size() < sweep_.size()) {
     messages.warn(fmt::format("interrupted: {} of {} points finished, and only those are recorded",
                               results_.size(), sweep_.size()));

@@ -65,6 +65,9 @@ void JobPool::check(std::size_t job, Findings& findings) const {
     const std::optional<bool> right =
         checked.step->check(job, view_of(left.input, input), view_of(left.output, output));
     if (right == true) findings.pass();
+    if (!right && checked.type->role == Role::task && checked.room_bytes != 0) {
+      ++findings.counts["unchecked_outputs"];
+    }
     if (right == false) {
       findings.fail(fmt::format("{} gave a wrong output for job {}", checked.type->name, job));
     }

@@ -52,8 +52,10 @@ std::uint64_t Lane::jobs_for(std::uint64_t bytes) const noexcept {
 }
 
 void Lane::begin(std::optional<std::uint64_t> jobs, std::optional<std::uint64_t> bytes) {
-  end_ =
-      retired() + std::min({jobs.value_or(endless), bytes ? jobs_for(*bytes) : endless, endless});
+  const std::uint64_t limit =
+      std::min({jobs.value_or(endless), bytes ? jobs_for(*bytes) : endless, endless});
+  const bool bulk = pipeline_.point().options.mode == Mode::bulk_latency;
+  end_ = retired() + std::max<std::uint64_t>(limit, bulk ? pipeline_.job_count() : 0);
   cut_short_at_.reset();
   began_ = Clock::now();
 }
@@ -64,8 +66,8 @@ void Lane::run() {
     const std::uint64_t batch = mode == Mode::bulk_latency ? pipeline_.job_count() : 1;
     while (retired() != end_) {
       const std::uint64_t end = std::min(retired() + batch, end_);
-      // A last batch that the limit cuts short would look fast, so it counts only if it is alone.
-      const bool counts = end - retired() == batch || latencies_.empty();
+      // A last batch that the limit cuts short would look fast.
+      const bool counts = end - retired() == batch;
       const Clock::time_point start = Clock::now();
       if (!pass_through(end)) break;
       if (counts) latencies_.add(std::chrono::nanoseconds{Clock::now() - start}.count());

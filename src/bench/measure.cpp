@@ -51,6 +51,28 @@ bool repeated_enough(const Result& result, const Options& options) {
           quiet_enough(result, options));
 }
 
+/// A run with nothing to report fails, unless its check has already said why.
+void require_figures(const Result& result) {
+  const Repeat& repeat = result.repeats.back();
+  if (result.findings.verified == false) return;
+  if (repeat.jobs == 0) {
+    throw Error(fmt::format("{} finished no job in the run; check its far end, or run for longer",
+                            fmt::join(result.steps, ",")));
+  }
+  if (result.mode == Mode::bulk_latency && !repeat.latency_median_ns) {
+    throw Error("no batch finished in the run; run for longer, or lower --data-provider-job-count");
+  }
+}
+
+/// One step's check does not vouch for another step.
+void allow_for_unchecked(Findings& findings) {
+  if (!findings.counts.contains("unchecked_outputs")) return;
+  if (findings.verified == true) findings.verified.reset();
+  findings.notes.emplace_back(
+      "some outputs could not be checked: a workload's input is out of its range, or ec::update "
+      "follows a source");
+}
+
 void drop_repeated(std::vector<std::string>& notes) {
   std::set<std::string> seen;
   std::erase_if(notes, [&](const std::string& note) { return !seen.insert(note).second; });
@@ -80,10 +102,7 @@ Result measure(const Pipeline& pipeline, const std::atomic<bool>& interrupted,
     result.repeats.push_back(pipeline.resident()
                                  ? run_resident(setup)
                                  : run_lanes(setup, inputs, remote.sides(), latencies));
-    if (result.repeats.back().jobs == 0 && !interrupted && findings.verified != false) {
-      throw Error(fmt::format("{} finished no job in the run; check its far end, or run for longer",
-                              fmt::join(result.steps, ",")));
-    }
+    if (!interrupted) require_figures(result);
   }
 
   const Repeat total = result.total();
@@ -95,6 +114,7 @@ Result measure(const Pipeline& pipeline, const std::atomic<bool>& interrupted,
                     "quieter cores",
                     result.repeats.size()));
   }
+  allow_for_unchecked(findings);
   drop_repeated(findings.notes);
   return result;
 }

@@ -46,6 +46,33 @@ void check_segments(const Options& options, const Pipeline::Link& link) {
   check(link.type->takes_scatter, options.scatter, link.output_bytes, "--scatter-value");
 }
 
+/// A sweep may set these, so they are checked at each point.
+void check_no_pool(const Options& options, const StepType& resident) {
+  const bool sizes_tasks = options.task_pool_size != Options{}.task_pool_size;
+  if (!options.job_count && !sizes_tasks) return;
+  throw SetupError(fmt::format("{} has no meaning here: {} has no pool; leave it out",
+                               sizes_tasks ? "--task-pool-size" : "--data-provider-job-count",
+                               resident.name));
+}
+
+void check_data(const Options& options, std::span<const Pipeline::Link> links) {
+  for (const Pipeline::Link& link : links) {
+    if (options.provider != DataProvider::compressible_data || !link.step->reads_floats()) continue;
+    throw SetupError(fmt::format(
+        "compressible-data has no meaning here: {} reads floats; use random-data or a file",
+        link.type->name));
+  }
+}
+
+void check_corruption(const Options& options, std::span<const Pipeline::Link> links) {
+  const auto moves_data = [](const Pipeline::Link& link) {
+    return link.type->capability && (link.room_bytes != 0 || link.type->role != Role::task);
+  };
+  if (!options.fault || split(*options.fault, ',').front() != "corrupt") return;
+  if (std::ranges::any_of(links, moves_data)) return;
+  throw SetupError("--fault corrupt has no meaning here: no task writes an output; leave it out");
+}
+
 /// A transport sends from host memory.
 void check_hand_overs(const Device& device, std::span<const Pipeline::Link> links) {
   if (device.info().kind != DeviceKind::gpu) return;
@@ -75,7 +102,7 @@ Pipeline::Pipeline(Point point, std::span<const StepType> types) : point_(std::m
     links_.push_back({&type, type.make(point_)});
   }
   if (resident()) {
-    if (options.job_count) warnings_.emplace_back("--data-provider-job-count sizes no pool here");
+    check_no_pool(options, types.front());
   } else {
     if (!options.job_bytes && !options.input_file) {
       throw SetupError("the jobs have no size; give --uniform-job-size");
@@ -85,6 +112,8 @@ Pipeline::Pipeline(Point point, std::span<const StepType> types) : point_(std::m
     match_codings();
     size_links();
     check_hand_overs(point_.device, links_);
+    check_data(options, links_);
+    check_corruption(options, links_);
   }
   apply_output_size();
   check_memory();
@@ -101,6 +130,11 @@ void Pipeline::choose_job_count() {
     warnings_.push_back(fmt::format(
         "the input holds {} jobs, and only the first {} are used; raise --data-provider-job-count",
         provider_->distinct_jobs(), job_count_));
+  }
+  if (options.job_bytes > job_bytes) {
+    warnings_.push_back(fmt::format(
+        "the input is shorter than --uniform-job-size, so each job has only its {} bytes",
+        job_bytes));
   }
 }
 
@@ -251,9 +285,7 @@ NamedValues Pipeline::parameters() const {
   values["scatter-value"] = options.scatter;
   if (options.job_bytes) values["uniform-job-size"] = *options.job_bytes;
   if (options.output_bytes) values["job-output-buffer-size"] = *options.output_bytes;
-  if (options.job_count || !resident()) {
-    values["data-provider-job-count"] = options.job_count.value_or(job_count_);
-  }
+  if (!resident()) values["data-provider-job-count"] = job_count_;
   if (provider_) values["data-provider"] = std::string{to_string(options.provider)};
   if (options.input_file) values["data-provider-input-file"] = *options.input_file;
   if (options.remote_input) values["use-remote-input-buffers"] = true;

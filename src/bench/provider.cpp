@@ -166,9 +166,8 @@ Bytes Provider::read(std::size_t job, bool floats) const {
   if (kind_ == DataProvider::file) {
     return read_part(files_[0].path, job * largest_bytes_, largest_bytes_);
   }
-  return kind_ == DataProvider::compressible_data && !floats
-             ? random_text(job, largest_bytes_)
-             : random_bytes(job, largest_bytes_, floats);
+  return kind_ == DataProvider::compressible_data ? random_text(job, largest_bytes_)
+                                                  : random_bytes(job, largest_bytes_, floats);
 }
 
 std::string Provider::describe(std::size_t job) const {

@@ -67,6 +67,7 @@ class LaneRun {
       const std::scoped_lock lock{one_at_a_time};
       if (checked.verified == true) setup_.findings.pass();
       if (checked.verified == false) setup_.findings.fail(checked.first_failure);
+      for (const auto& [name, count] : checked.counts) setup_.findings.counts[name] += count;
       lanes_[thread]->report(setup_.findings);
     });
   }

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "bench/lane.hpp"
@@ -32,13 +33,20 @@ class ResidentWatch {
     while (!done() && !setup_.interrupted) read();
   }
 
-  /// Waits a little for the count to move. Timing from one such moment to another leaves out no
-  /// part of a job, which matters where jobs are long or are counted in batches.
+  /// Waits for the count to move. Timing from one such moment to another leaves out no part of a
+  /// job, which matters where jobs are long or are counted in batches.
   void align() {
+    const std::uint64_t before = latest_.counts.jobs;
+    read_until([&] { return latest_.counts.jobs != before; });
+  }
+
+  /// The same at the end of a run, where a sender may have stopped. The wait is then not timed.
+  Reading aligned_end() {
     const Reading before = latest_;
-    read_until([&] {
-      return latest_.counts.jobs != before.counts.jobs || latest_.time - before.time > 1s;
-    });
+    const auto patience = std::clamp<Clock::duration>(2 * longest_gap_, 1s, stall_limit - 1s);
+    const auto moved = [&] { return latest_.counts.jobs != before.counts.jobs; };
+    read_until([&] { return moved() || latest_.time - moved_at_ > patience; });
+    return moved() ? latest_ : before;
   }
 
  private:
@@ -55,7 +63,10 @@ class ResidentWatch {
     if (reading.counts.jobs < latest_.counts.jobs || reading.counts.bytes < latest_.counts.bytes) {
       throw Error(fmt::format("the counts of {} went down; it must only add to them", name));
     }
-    if (reading.counts.jobs != latest_.counts.jobs) moved_at_ = reading.time;
+    if (reading.counts.jobs != latest_.counts.jobs) {
+      if (latest_.counts.jobs != 0) longest_gap_ = std::max(longest_gap_, reading.time - moved_at_);
+      moved_at_ = reading.time;
+    }
     if (reading.time - moved_at_ > stall_limit) {
       throw Error(fmt::format("{} counted no job in {} s; check its device or its far end", name,
                               stall_limit.count()));
@@ -67,6 +78,7 @@ class ResidentWatch {
   Resident& resident_;
   Reading latest_;
   Clock::time_point moved_at_ = latest_.time;
+  Clock::duration longest_gap_{0};  // From one move of the count to the next.
 };
 
 }  // namespace
@@ -103,9 +115,9 @@ Repeat run_resident(const RunSetup& setup) {
     }
     return counted_enough() || (limits.duration && now.time - start.time >= *limits.duration);
   });
-  if (!counted_enough()) watch.align();
+  const Reading end = counted_enough() ? now : watch.aligned_end();
 
-  RunCounts counts{start.counts, since(start, now), to_seconds(now.time - start.time)};
+  RunCounts counts{start.counts, since(start, end), to_seconds(end.time - start.time)};
   resident->stop();
   resident->report(setup.findings);
   step.after_run(counts, setup.findings);

@@ -6,6 +6,7 @@ import gzip
 import os
 import random
 import re
+import struct
 import subprocess
 import zlib
 from pathlib import Path
@@ -138,6 +139,22 @@ def test_a_plain_file_is_compressed_and_encrypted_for_the_user():
     assert f"holds {len(TEXT) // 4096} jobs" in done.warnings[0]
 
 
+@pytest.mark.parametrize("steps", ["gemm_fp16", "dma,gemm_fp16"])
+def test_a_row_that_cannot_be_checked_is_not_called_verified(steps):
+    Path("in").write_bytes(struct.pack("<2048f", *[0.5] * 2047, 1e6))
+    line = "--data-provider file --data-provider-input-file in"
+    done = bench(steps, line, size=None).succeeded()
+    assert (done.result["verified"], done.result["unchecked_outputs"]) == (None, 16)
+    assert "could not be checked" in done.warnings[0]
+
+
+def test_a_file_shorter_than_a_job_is_told_of():
+    Path("in").write_bytes(TEXT[:100])
+    done = bench("sha", "--data-provider file --data-provider-input-file in")
+    assert verified(done)["job_bytes"] == 100
+    assert "only its 100 bytes" in done.warnings[0]
+
+
 def test_a_file_set_and_a_limit_in_bytes():
     Path("set").mkdir()
     for name, size in {"a": 10, "b": 200}.items():
@@ -177,6 +194,14 @@ def test_latency_is_at_least_the_devices_delay(mode, samples):
     assert result["repeats"][0]["latency_median_ns"] == latency["median"]
     assert sum(count for _, _, count in latency["histogram"]) == samples
     assert all(low >= 2e6 and low % 100000 == 0 for low, _, _ in latency["histogram"])
+
+
+def test_bulk_latency_is_only_of_whole_batches():
+    result = verified(bench("dma", "--mode bulk-latency", jobs=2))
+    assert (result["jobs"], len(result["latency_ns"]["histogram"])) == (16, 1)
+    line = "--mode bulk-latency --fault delay=100 --task-pool-size 1 --warm-up-jobs 0"
+    line += " --data-provider-job-count 1000 --run-limit-seconds 0.01"
+    bench("dma", line, jobs=None).failed(1, "no batch finished")
 
 
 def test_repeating_until_the_noise_is_low():
@@ -266,13 +291,15 @@ def test_threads_are_pinned_and_ctrl_c_keeps_the_finished_points():
 
 
 def test_live_figures_and_ctrl_c_in_the_only_point():
-    Path("out.csv").write_text("old")
+    old = [Path("out.csv"), Path("out.json")]
+    for path in old:
+        path.write_text("old")
     line = "bench --pipeline-steps sha --uniform-job-size 64 --run-limit-seconds 1000"
-    line += " --rt-stats-interval 10 --csv-output-file out.csv"
+    line += " --rt-stats-interval 10 --csv-output-file out.csv --json out.json"
     with Background(*line.split()) as running:
         assert running.wait_for_line("jobs/s").endswith("Gb/s")
-        assert "0 of 1 points" in running.interrupt().succeeded().warnings[0]
-    assert Path("out.csv").read_text() == "old"
+        running.interrupt().failed(1, "interrupted", "no file is changed")
+    assert [path.read_text() for path in old] == ["old", "old"]
 
 
 def test_queries(device):

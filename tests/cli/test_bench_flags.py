@@ -90,6 +90,12 @@ def test_the_query_line(run_here):
     assert {"sha", "ec::update"} <= {one["step"] for one in run_here("query") if one["supported"]}
 
 
+@pytest.mark.parametrize("flag", ["--sweep x", "--run-limit-jobs 1", "--csv-output-file out.csv"])
+def test_a_query_refuses_the_flags_of_a_run(flag):
+    done = run("bench", "--query", "sweep-properties", *flag.split())
+    done.failed(2, flag.split()[0], "no meaning with --query")
+
+
 def test_the_lines_that_write_csv(run_here):
     run_here("sha")
     (row,) = csv.DictReader(Path("sha.csv").read_text().splitlines())
@@ -164,6 +170,10 @@ def test_the_lines_that_decompress(run_here):
         ("sha --max-repeats 4", ["--max-noise"]),
         ("sha --fault corupt", ["corrupt, fail or delay"]),
         ("empty --fault corrupt", ["no step runs tasks"]),
+        ("empty,sync_event --fault corrupt", ["no task writes"]),
+        ("dma,fft --data-provider compressible-data", ["compressible-data", "fft reads floats"]),
+        ("cpu::nop --sweep task-pool-size,1,2,+1", ["--task-pool-size", "no meaning"]),
+        ("cpu::nop --data-provider-job-count 2", ["--data-provider-job-count", "no meaning"]),
         ("sha --use-remote-input-buffers", ["--companion-connection-string"]),
         ("sha --companion-connection-string addr=127.0.0.1,port=1", ["no meaning"]),
         ("sha --companion-connection-string addr=127.0.0.1", ["lacks addr or port"]),

@@ -1,5 +1,6 @@
 """Plug-ins as steps of `bench`."""
 
+import contextlib
 import os
 import socket
 import struct
@@ -88,6 +89,20 @@ def test_packets_come_from_a_source_and_long_ones_are_left_out():
     assert (result["job_bytes"], result["oversize"], result["verified"]) == (77, 1, True)
 
 
+def test_a_source_that_connects_says_so():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(TIMEOUT_SECONDS)
+        uri = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+        line = arguments("cpu::eth_recv", "-a", f"plugin.source={uri}?connect=on")
+        with Background(*line) as running, server.accept()[0] as connection:
+            connection.settimeout(TIMEOUT_SECONDS)
+            with contextlib.suppress(ConnectionError):
+                wait_until(lambda: connection.sendall(bytes(65536)))
+            done = running.finish().succeeded()
+    assert f"connected to {uri}\n" in done.stderr
+    assert "listening" not in done.stderr
+
+
 def test_attributes_and_options_are_swept_and_reach_the_plugin():
     init = r"""FILE* file = fopen(headrace_value_of(launch, 1)->text, "a");
         fprintf(file, "%u,%lu,%lu\n", launch->block_count, launch->buffer_bytes,
@@ -133,6 +148,16 @@ IN_THE_RUN = "(getsid(0) != getpid())"
 def test_wrong_counts_in_the_run_are_not_verified():
     path = build(flags="HEADRACE_WORKLOAD_RECEIVES", start=consume(f"1 + {IN_THE_RUN}, 1024"))
     assert bench(f"{path}::work").failed(3, "other end").result["verified"] is False
+
+
+def test_a_long_job_is_timed_from_its_start():
+    start = f"""for (uint64_t jobs = 1; !headrace_should_stop(launch); ++jobs) {{
+        headrace_set_totals(STATS, jobs, 0);
+        for (int nap = 0; nap < 12 && !headrace_should_stop(launch); ++nap)
+          usleep({IN_THE_RUN} ? 100000 : 1); }}"""
+    result = bench(f"{build(start=start)}::work", "--warm-up-jobs", 0, jobs=1).succeeded().result
+    # One count shows that it works, and the clock starts at the next.
+    assert result["plugin_jobs"] >= result["jobs"] + 2
 
 
 def test_an_error_in_the_run_ends_it():

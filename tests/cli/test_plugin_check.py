@@ -187,7 +187,7 @@ def test_the_current_directory_is_never_searched(variable):
         ("check cpu --uniform-job-size 0", ["--uniform-job-size"]),
         ("check cpu --uniform-job-size 64K", ["loopback", "65507"]),
         ("check cpu --attribute cpu.brst=1", ["did you mean 'cpu.burst'"]),
-        ("check cpu --attribute cpu.burst=0", ["cpu.burst", "1 to 65536"]),
+        ("check cpu -a cpu.burst=0", ["cpu.burst", "1 to 65536"]),
         ("check cpu --attribute plugin.ring_packets=3", ["power of two"]),
         ("check cpu --language c", ["--language"]),
         ("list cpu", ["no argument"]),

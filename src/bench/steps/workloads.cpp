@@ -80,7 +80,7 @@ class WorkloadStep final : public Step {
     if (output.size() != room_bytes(input.size())) return false;
     std::vector<float> samples(row_bytes() / sizeof(float));
     std::vector<float> result(samples.size());
-    std::optional<bool> verdict;
+    std::optional<bool> verdict = true;
     for (std::size_t at = 0; at < input.size(); at += row_bytes()) {
       const std::size_t size_bytes = std::min(row_bytes(), input.size() - at);
       std::memcpy(samples.data(), &input[at], size_bytes);
@@ -88,7 +88,7 @@ class WorkloadStep final : public Step {
       const auto row = std::span{samples}.first(size_bytes / sizeof(float));
       const std::optional<bool> right = fft_ ? fft_->holds(row, result) : gemm_->holds(row, result);
       if (right == false) return false;
-      if (right == true) verdict = true;
+      if (!right) verdict.reset();
     }
     return verdict;
   }
