@@ -152,13 +152,15 @@ std::shared_ptr<void> map_for_dma(const Buffer& memory, rte_device* nic) {
                           memory.on_host() ? host_page_bytes : gpu_page_bytes) != 0) {
     fail(problem, rte_errno, "open fewer queues");
   }
-  // A bus with no mapping to make says ENOTSUP.
+  // A bus with no mapping to make says ENOTSUP. VFIO fails without setting rte_errno.
+  rte_errno = 0;
   const bool mapped = rte_dev_dma_map(nic, start, iova, bytes) == 0;
   if (const int code = rte_errno; !mapped && (code != ENOTSUP || !memory.on_host())) {
     rte_extmem_unregister(start, bytes);
     fail(problem, code,
          memory.on_host()
-             ? "raise the limit on locked memory with `sudo prlimit --pid $$ --memlock=unlimited`"
+             ? "run `sudo prlimit --pid $$ --memlock=unlimited`, and check in `dmesg` that the "
+               "IOMMU has 48-bit addresses"
              : "it takes an mlx5 port and `sudo modprobe nvidia-peermem`; or write split=host");
   }
   return {start, [=](void*) {
