@@ -89,6 +89,15 @@ def test_every_workload_is_verified(device):
     assert all(result["verified"] for result in envelope["results"])
 
 
+def test_the_time_includes_the_last_windows_workload():
+    arguments = ("--workload", "gemm", "--workload-batch-bytes", "32M", "--target-gbps", "5kpps")
+    # UDP has no connection to wait for, so even this short a run sends a packet.
+    line = table_line("--transports", "udp", *arguments, "--repeats", 1, seconds=0.001)
+    operations = 8 * 2 * 1024**3
+    # No core does more in a second, and a loaded one does fewer.
+    assert operations / run(*line).succeeded().result["seconds"] < 400e9 * os.cpu_count()
+
+
 def test_the_environment_gives_the_defaults_and_flags_override_it():
     environment = os.environ | {"WORKLOAD": "fft", "WORKLOAD_BATCH": "64K,131072"}
     arguments = ("--transports", "tcp", "--repeats", 1)

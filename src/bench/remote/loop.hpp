@@ -41,6 +41,11 @@ class Loop {
   /// `transport` is mem, udp, tcp, shm, dpdk, xdp, rdma or comch. Throws SetupError.
   explicit Loop(std::string_view transport, const std::optional<Device>& rdma_device = {});
 
+  /// A virtual DPDK port makes its sender wait, as a real one does not.
+  static bool can_lose(std::string_view transport) noexcept {
+    return remote::can_lose(transport) && transport != "dpdk";
+  }
+
   const std::string& source() const noexcept { return source_; }
   /// Where to send, once the receiver is open and has its `port_of()`.
   std::string destination(std::uint16_t port) const;

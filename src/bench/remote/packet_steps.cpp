@@ -23,7 +23,8 @@ struct Settings {
 void count_loss(const Route& route, std::uint64_t sent, std::uint64_t received,
                 Findings& findings) {
   findings.counts["lost"] += sent - std::min(sent, received);
-  if (sent == received || can_lose(route.transport)) return;
+  const bool lossy = route.uri ? can_lose(route.transport) : Loop::can_lose(route.transport);
+  if (sent == received || lossy) return;
   findings.fail(fmt::format("{} packets were sent over {}, which loses none, and {} arrived", sent,
                             route.transport, received));
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 #include <exception>
@@ -22,7 +23,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto look_period = 20ms;
+/// Short, since a run's time may include one look after its last packet.
+constexpr auto look_period = 1ms;
 /// How long the receiver waits for packets that were sent and have not come.
 constexpr Clock::duration lossy_patience = 200ms;
 constexpr Clock::duration lossless_patience = 10s;
@@ -126,7 +128,9 @@ class Exchange {
       : options_(options),
         cell_(cell),
         link_(options, cell.transport),
-        source_(link_.source() + query) {
+        source_(link_.source() + query),
+        lossy_(options.source ? remote::can_lose(cell.transport)
+                              : remote::Loop::can_lose(cell.transport)) {
     const bool generated = cell.transport == "mem";
     const remote::Visit visit = link_.enter();
     receiver_.emplace(
@@ -149,19 +153,21 @@ class Exchange {
     const double process_before = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
     const double thread_before = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
     if (sender_) {
-      receiver_->next(
-          start);  // Lets the sender in, so that its time is not spent waiting for that.
+      // Lets the sender in, so that its time is not spent waiting for that.
+      receiver_->next(start);
       sending_.emplace(std::move(*sender_), options_);
     }
     receive(stop, gpu);
     if (stop) return std::nullopt;
+    const std::chrono::duration<double> busy = last_result_ - start - waited_;
 
     const double receiver = cpu_seconds(CLOCK_THREAD_CPUTIME_ID) - thread_before;
     const double others = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - process_before - receiver;
     const double percent = 100 / std::chrono::duration<double>{Clock::now() - start}.count();
     const StreamStats stats = receiver_->stats();
     Trial trial{.window_packets = receiver_->shape().slots,
-                .seconds = stats.seconds,
+                // A live source's own time leaves out the workload of the last windows.
+                .seconds = std::max(stats.seconds, sending_ ? busy.count() : 0),
                 .packets = stats.ledger.placed,
                 .receiver_cpu_percent = receiver * percent,
                 .gpu = gpu.finish()};
@@ -178,12 +184,18 @@ class Exchange {
  private:
   void receive(const std::atomic<bool>& stop, jobs::UsageSampler& gpu) {
     const OnReceiverCore pinned{options_.cores};
+    bool stopped = false;
     for (std::size_t windows = 0; !receiver_->finished() && !stop;) {
       if (std::optional<Window> window = receiver_->next(Clock::now() + look_period)) {
         last_windows_[windows++ % last_windows_.size()] = std::move(window);
         gpu.note_work();
+        last_result_ = Clock::now();
+        if (lossy_) waited_ = quiet_looks_ * look_period;
       }
-      if (sending_ && all_has_come()) receiver_->stop();
+      if (sending_ && !stopped && all_has_come()) {
+        receiver_->stop();
+        stopped = true;
+      }
     }
   }
 
@@ -193,7 +205,7 @@ class Exchange {
     const std::uint64_t received = receiver_->stats().ledger.received;
     if (std::exchange(received_, received) != received) quiet_looks_ = 0;
     // Counted in looks, since a stall of the machine would use up a time on the clock.
-    const auto patience = remote::can_lose(cell_.transport) ? lossy_patience : lossless_patience;
+    const auto patience = lossy_ ? lossy_patience : lossless_patience;
     return received >= sender->stats().sent || ++quiet_looks_ > patience / look_period;
   }
 
@@ -205,7 +217,7 @@ class Exchange {
     trial.drops = sent.sent - std::min(sent.sent, trial.packets);
     trial.sender_gbps = sent.gbps;
     trial.sender_cpu_percent = sending_->cpu_seconds_used() * percent;
-    if (trial.packets > sent.sent || (trial.drops != 0 && !remote::can_lose(cell_.transport))) {
+    if (trial.packets > sent.sent || (trial.drops != 0 && !lossy_)) {
       trial.findings.fail(
           fmt::format("{} packets were sent and {} were placed", sent.sent, trial.packets));
     }
@@ -224,12 +236,15 @@ class Exchange {
   const Cell& cell_;
   Link link_;
   std::string source_;
+  bool lossy_;
   std::array<std::optional<Window>, 2> last_windows_;
   std::optional<Receiver> receiver_;
   std::optional<Sender> sender_;
   std::optional<Sending> sending_;
   std::uint64_t received_ = 0;
   Clock::rep quiet_looks_ = 0;
+  Clock::time_point last_result_;
+  Clock::duration waited_{0};  // Before that, for packets that never came.
 };
 
 }  // namespace
