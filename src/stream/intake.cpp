@@ -20,6 +20,9 @@ constexpr std::size_t worthwhile_run_bytes = mib;
 /// After a stop, the least time to go on taking what a live source holds, since a queue may say
 /// `again` for a moment to let packets gather, or because its thread has yet to run.
 constexpr auto least_drain_time = 10ms;
+/// A stream is silent once the inputs are empty, or have given this many of other streams' packets.
+/// Time alone would mistake a stall of the receiver for silence.
+constexpr std::uint64_t packets_of_silence = 16384;
 /// Windows may be let go of on any thread, which wakes nobody.
 constexpr auto held_window_check = 500us;
 
@@ -167,6 +170,8 @@ bool Intake::take_batch() noexcept {
     return true;
   }
 
+  if (now_ >= flush_time_ && flush_idle_streams(packets_of_silence)) return true;
+
   const std::size_t wanted = std::min<std::uint64_t>(batch_.size(), count_limit_ - arrived_);
   const net::Received received =
       finder_.has_room(wanted)
@@ -183,7 +188,7 @@ bool Intake::take_batch() noexcept {
       return false;
     case Status::again:
       if (now_ >= silence_limit()) break;
-      return now_ >= flush_time_ && flush_idle_streams();
+      return now_ >= flush_time_ && flush_idle_streams(0);
     default:
       break;
   }
@@ -201,11 +206,12 @@ void Intake::close_as_asked() noexcept {
 }
 
 // Returns whether there were any.
-bool Intake::flush_idle_streams() noexcept {
+bool Intake::flush_idle_streams(std::uint64_t least_packets_since) noexcept {
   flush_time_ = never;
   for (Stream& stream : streams_.in_use()) {
     if (!stream.unflushed_since) continue;
-    if (const Clock::time_point time = *stream.unflushed_since + idle_timeout_; now_ < time) {
+    if (const Clock::time_point time = *stream.unflushed_since + idle_timeout_;
+        now_ < time || arrived_ - stream.latest_batch_end < least_packets_since) {
       flush_time_ = std::min(flush_time_, time);
     } else {
       streams_.touch(stream).sequencer.flush();
@@ -238,6 +244,7 @@ void Intake::sequence_batch() noexcept {
       if (stream == nullptr || stream->source != source) stream = streams_.find(source);
       if (stream == nullptr) continue;
       streams_.touch(*stream).unflushed_since = now_;
+      stream->latest_batch_end = arrived_ + packets.size();
     }
     sequence(*stream, *counter, number);
   }

@@ -54,7 +54,7 @@ class Intake final : public Context {
   void skip_backlog(net::RxQueue& queue) noexcept;
   bool take_batch() noexcept;
   void close_as_asked() noexcept;
-  bool flush_idle_streams() noexcept;
+  bool flush_idle_streams(std::uint64_t least_packets_since) noexcept;
   void sequence_batch() noexcept;
   void sequence(Stream& stream, std::uint64_t counter, std::uint32_t packet) noexcept;
   void end() noexcept;

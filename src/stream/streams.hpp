@@ -22,6 +22,7 @@ struct Stream {
   SourceKey source = {};
   std::uint64_t arrived = 0;                              ///< Packets that fitted the layout.
   std::optional<Clock::time_point> unflushed_since = {};  ///< When the latest of them came.
+  std::uint64_t latest_batch_end = 0;                     ///< The receiver's count of packets then.
   std::optional<std::uint64_t> close_index = {};          ///< Asked for, and not yet done.
   std::uint8_t first_input = 0;                           ///< Only without a counter.
   bool has_steps = false;

@@ -195,15 +195,16 @@ TEST_F(TwoPaths, ADeadSourceHoldsUpNoOtherAndOneTooManyIsFiltered) {
   EXPECT_THAT(receiver->report().warnings, testing::Contains(testing::HasSubstr("max-sources")));
 }
 
-TEST_F(TwoPaths, ASilentSourceIsFlushedWhileAnotherGoesOn) {
-  open(50ms, layout_with_sources());
-  for (int counter = 0; counter < 2; ++counter) senders[0].send(script_packet(counter, counter));
-  run_until([&] { return figure(0, "received") == 2; });
-  const Clock::time_point give_up = Clock::now() + 20s;
-  for (int counter = 0; slots[0].empty() && Clock::now() < give_up; ++counter) {
-    send(1, (1 << 16) + counter % 65536, 1);
+TEST(Sources, ASilentOneIsFlushedThoughAnotherLeavesNoPause) {
+  Script script{script_packet(0, 0), script_packet(1, 1)};
+  for (int counter = 0; counter < 20000; ++counter) {
+    script.emplace_back(script_packet((1 << 16) + counter, 2));
   }
-  EXPECT_EQ(slots[0], numbers(0, 2));
+  const Outcome outcome = play(script, layout_with_sources(), {.window_packets = 1000});
+  ASSERT_EQ(outcome.windows.size(), 21U);
+  // After 16384 of the other's packets, and so after 16 of its windows.
+  EXPECT_EQ(outcome.windows[16].end_slot, 2U);
+  EXPECT_EQ(outcome.windows[16].packets[1], 1);
 }
 
 /// Sleeps for 50 ms, on its thread, when told to.
