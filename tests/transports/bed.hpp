@@ -45,6 +45,8 @@ struct BedTraits {
   bool splits = false;
   /// The sender is `headrace send`. If it does not wait, the source should hold 700 packets.
   bool sender_is_process = false;
+  /// On the CPU, a large message becomes a window where it landed.
+  bool lends = false;
 };
 
 struct BedKind {

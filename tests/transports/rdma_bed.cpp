@@ -6,7 +6,7 @@ namespace headrace::test {
 namespace {
 
 BedKind rdma_bed(const char* name, const char* query, BedTraits traits) {
-  traits.sender_waits = traits.ends_with_sender = true;
+  traits.sender_waits = traits.ends_with_sender = traits.lends = true;
   return {.name = name,
           .traits = traits,
           .make = [query] { return std::make_unique<PlainBed>(rdma_source(query)); },
