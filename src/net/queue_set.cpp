@@ -66,7 +66,7 @@ void QueueSet::add(Engine& engine, const Device& device, std::string_view source
 
   // From the top, since the system's own work gathers on the low cores.
   const Cores near = detail::cores_near(device.numa_node());
-  while (cores.size() < count) cores.push_back(near.rbegin()[threads_++ % near.size()]);
+  while (cores.size() < count) cores.push_back(near[near.size() - 1 - threads_++ % near.size()]);
   if (!listed) detail::order_by_remainder(cores);
   if (threads_ >= near.size()) {
     add_once(warnings_,

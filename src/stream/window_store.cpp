@@ -93,7 +93,7 @@ Buffer WindowStore::result(const Lease& lease) const {
 
 Window WindowStore::window(Lease lease, const WindowPosition& position,
                            Buffer lent) const noexcept {
-  return {shared_from_this(), std::move(lease), position, lent};
+  return {weak_from_this().lock(), std::move(lease), position, lent};
 }
 
 }  // namespace detail
