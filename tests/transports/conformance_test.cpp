@@ -165,8 +165,9 @@ void Streams::check_every_workload(const Material& material, std::uint64_t packe
     EXPECT_EQ(stats.ledger, (Ledger{.received = packets, .placed = packets, .expected = packets}));
     EXPECT_EQ(filled, std::vector<bool>(packets, true));
     const bool large = material.payload_bytes >= large_payload_bytes;
-    EXPECT_EQ(stats.uncopied_windows,
-              large && traits().lends && GetParam().device == "cpu" ? packets : 0);
+    EXPECT_EQ(
+        stats.uncopied_windows,
+        large && traits().lends && std::string_view{GetParam().device} == "cpu" ? packets : 0);
   }
 }
 
